@@ -1,0 +1,1 @@
+"""The ledger: one implementation, over thin SQLite and Postgres dialects."""

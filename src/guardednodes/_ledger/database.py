@@ -1,0 +1,42 @@
+"""What the ledger needs of a database."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+Row = tuple[Any, ...]
+
+
+class Statement(NamedTuple):
+    """SQL with `?` for each parameter. A `required` one that touches no row calls off its transaction."""
+
+    sql: str
+    params: Sequence[Any]
+    required: bool = True
+
+
+class Dialect(NamedTuple):
+    """The words in which databases differ."""
+
+    prefix: str  # of every table's name
+    now: str  # epoch seconds, or NULL where the database runs on this process's clock
+    serial: str
+    id: str
+    blob: str
+
+
+class Database(Protocol):
+    """Connects and migrates on first use. Safe across threads. Its only error is `LedgerError`."""
+
+    where: str  # with no password in it
+    dialect: Dialect
+    threads: int  # how many can use it at once to any gain
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]: ...
+
+    def apply(self, statements: Sequence[Statement], *, sync: bool) -> int | None:
+        """One transaction. Gives the count of rows touched, or None if it was called off."""
+
+    def close(self) -> None:
+        """Let go of connections. The next use opens new ones."""

@@ -1,0 +1,156 @@
+"""The ledger's public methods, the same for every database."""
+
+from __future__ import annotations
+
+import getpass
+import re
+import socket
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any, Self, get_args
+
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from .._core import manual
+from .._core.durations import seconds
+from .._core.entry import Entry, EntryStatus, shown_status, to_entry
+from .._core.errors import GuardConfigError, LedgerError, storable
+from .._core.ops import Read, Steps, Write
+from .._core.record import UNFINISHED, Record
+from .._core.verdicts import Applied, NotApplied
+from .database import Database
+from .payloads import Payloads
+from .store import OPEN, Store
+
+DEFAULT_LEASE = timedelta(seconds=30)
+_STORED_AS = {"in_doubt": ("in_doubt", "running"), "failed": ("failed", "none")}
+
+
+class Ledger:
+    """Where guards record intents and outcomes. Make one with `SQLiteLedger` or `PostgresLedger`."""
+
+    def __init__(self, database: Database, lease: timedelta, serde: SerializerProtocol | None) -> None:
+        self._store = Store(database, seconds(lease, "lease", positive=True), Payloads(serde))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._store.database.where}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the database. The next use connects again."""
+        self._store.database.close()
+
+    def entries(
+        self,
+        *,
+        name: str | None = None,
+        status: EntryStatus | None = None,
+        thread_id: object = None,
+        older_than: timedelta | None = None,
+    ) -> Iterator[Entry]:
+        """The matching entries, oldest first. `older_than` counts from an entry's last change."""
+        if status is not None and status not in get_args(EntryStatus):
+            raise GuardConfigError(f"status must be one of {', '.join(get_args(EntryStatus))}, not {status!r}.")
+        filters: dict[str, tuple[Any, ...]] = {}
+        if name is not None:
+            filters["name = ?"] = (storable(str(name)),)
+        if thread_id is not None:
+            filters["thread_id = ?"] = (storable(str(thread_id)),)
+        if status is not None:
+            filters["status IN (?, ?)"] = _STORED_AS.get(status, (status, status))
+        if older_than is not None:
+            filters["updated_at <= ?"] = (self._before(older_than),)
+        found = self._store.scan(list(filters), [value for values in filters.values() for value in values])
+        return (self._entry(*pair) for pair in found if status is None or shown_status(*pair) == status)
+
+    def get(self, id: str) -> Entry | None:
+        """The entry with this id, or this unique start of one."""
+        if (found := self._find(id)) is None:
+            return None
+        seen = self._store.read(Read([found]))
+        return self._entry(seen.records[found], found in seen.gone) if seen.records else None
+
+    def resolve(
+        self, id: str, verdict: Applied | NotApplied, *, reason: str | None = None, by: str | None = None
+    ) -> Entry:
+        """Settle a doubt. On an entry that is being undone or promoted, the verdict is about that."""
+        if not isinstance(verdict, Applied | NotApplied):
+            raise GuardConfigError(f"The verdict must be Applied(update) or NotApplied(), not {verdict!r}.")
+        return self._run(manual.resolve(self._require(id), verdict, self._store.codec, _who(by, reason)))
+
+    def redo(self, id: str, *, reason: str | None = None, by: str | None = None) -> Entry:
+        """Permit one deliberate repeat, under a new key. The next visit makes it."""
+        return self._run(manual.redo(self._require(id), _who(by, reason)))
+
+    def check(self, older_than: timedelta = timedelta(0)) -> Iterator[Entry]:
+        """The doubts, stuck rollbacks and unfinished commits that have not changed for this long."""
+        found = self._store.scan([OPEN, "updated_at <= ?"], [self._before(older_than)])
+        return (
+            self._entry(record, gone)
+            for record, gone in found
+            if gone or record.status != "running" or record.decision in UNFINISHED
+        )
+
+    def prune(
+        self,
+        older_than: timedelta,
+        *,
+        dry_run: bool = False,
+        progress: Callable[[int, float], object] | None = None,
+    ) -> int:
+        """Drop the payloads and history of settled entries, and give their count. Repeats are still stopped.
+
+        `progress` is called with the count so far, and the share of the ledger covered.
+        """
+        total = 0
+        for count, share in self._store.prune(self._before(older_than), dry_run=dry_run):
+            total += count
+            if progress:
+                progress(total, share)
+        return total
+
+    def _before(self, older_than: timedelta) -> float:
+        age = seconds(older_than, "older_than")
+        return self._store.now() - age
+
+    def _entry(self, record: Record, gone: bool = False) -> Entry:
+        return to_entry(record, self._store.codec, gone)
+
+    def _find(self, id: str) -> str | None:
+        if isinstance(id, Entry):
+            raise GuardConfigError("Pass the entry's id, not the entry.")
+        prefix = str(id).strip().lower()
+        ids = self._store.ids_from(prefix, 4) if re.fullmatch(r"[0-9a-f-]+", prefix) else []
+        if len(ids) > 1:
+            raise LedgerError(f"{prefix!r} starts several ids, such as {', '.join(ids)}. Give more of it.")
+        return ids[0] if ids else None
+
+    def _require(self, id: str) -> str:
+        if (found := self._find(id)) is None:
+            raise LedgerError(f"The ledger at {self._store.database.where} has no entry {id!r}. Check the id.")
+        return found
+
+    def _run(self, steps: Steps[Record]) -> Entry:
+        """These protocols only read and write, so they need no driver."""
+        result: Any = None
+        try:
+            while True:
+                op = steps.send(result)
+                assert isinstance(op, Read | Write)
+                result = self._store.read(op) if isinstance(op, Read) else self._store.write(op)
+        except StopIteration as end:
+            return self._entry(end.value)
+
+
+def _who(by: str | None, reason: str | None) -> dict[str, Any]:
+    if by is None:
+        try:
+            by = f"{getpass.getuser()}@{socket.gethostname()}"
+        except (KeyError, OSError):
+            by = socket.gethostname()
+    return {"by": by, "reason": reason}

@@ -1,0 +1,46 @@
+"""Requests, results and snapshots as bytes: the serializer's type tag, a NUL, then its data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from .._core.errors import GuardConfigError, LedgerError
+from .._core.record import Record
+
+
+class Payloads:
+    def __init__(self, serde: SerializerProtocol | None) -> None:
+        if serde is not None and not (hasattr(serde, "dumps_typed") and hasattr(serde, "loads_typed")):
+            raise GuardConfigError("serde must be a LangGraph serializer, with dumps_typed and loads_typed.")
+        if any(getattr(layer, "pickle_fallback", False) for layer in (serde, getattr(serde, "serde", None))):
+            raise GuardConfigError("A ledger never uses pickle. Pass a serde without pickle_fallback.")
+        self._serde = serde or JsonPlusSerializer()
+
+    def encode(self, value: Any, what: str) -> bytes:
+        try:
+            tag, data = self._serde.dumps_typed(value)
+            _refuse_pickle(tag)
+        except Exception as error:
+            raise LedgerError(f"{what} can't be serialised ({error}). Use plain data.") from error
+        return tag.encode() + b"\0" + data
+
+    def decode(self, data: bytes | None, record: Record) -> Any:
+        if data is None:
+            return None
+        try:
+            tag, _, rest = data.partition(b"\0")
+            return self._serde.loads_typed((_refuse_pickle(tag.decode()), rest))
+        except Exception as error:
+            raise LedgerError(
+                f"What is stored for {record.label} can't be read ({type(error).__name__}: {error}). "
+                "Open the ledger with the serde that wrote it."
+            ) from error
+
+
+def _refuse_pickle(tag: str) -> str:
+    if tag.startswith("pickle"):
+        raise ValueError("a ledger never uses pickle")
+    return tag
