@@ -1,0 +1,89 @@
+"""The async driver. Ledger I/O and sync callbacks leave the event loop, and cancellation can't cut them short."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import threading
+from typing import Any, TypeVar
+
+from .._core.ops import Call, Read, Report, Sleep, Steps, Write
+from .._ledger.store import Store
+from . import run as sync
+from .run import Asker, Run, await_call
+
+T = TypeVar("T")
+_BOOKKEEPING = (Read, Write, Report)
+
+
+async def drive_async(steps: Steps[T], store: Store | None, ask: Asker) -> T:
+    run = Run(steps, store, ask)
+    while (op := run.pending) is not None:
+        if isinstance(op, Read | Write) or (isinstance(op, Call) and not op.is_async):
+            await _on_thread(run, is_callback=isinstance(op, Call))
+        elif isinstance(op, Call | Sleep):
+            await _on_loop(run, op)
+        else:
+            run.step()
+    return run.outcome()
+
+
+async def _on_loop(run: Run[Any], op: Call | Sleep) -> None:
+    try:
+        if sync.hook:
+            sync.hook.before(op)
+        value = await (await_call(op) if isinstance(op, Call) else asyncio.sleep(op.seconds))
+    except BaseException as error:
+        run.complete(None, error)
+    else:
+        run.complete(value)
+
+
+async def _on_thread(run: Run[Any], *, is_callback: bool) -> None:
+    """Do the pending op, and the bookkeeping after it, in one trip to a thread.
+
+    A thread can't be stopped. So on cancellation, whichever side reaches `baton` second winds the protocol
+    up: an effect that finished is recorded as done, and one that had not started as not sent.
+    """
+    loop = asyncio.get_running_loop()
+    arrived: asyncio.Future[None] = loop.create_future()
+    baton = threading.Lock()
+
+    def work() -> None:
+        run.step(leave_awaitable=True)
+        while isinstance(run.pending, _BOOKKEEPING):
+            run.step()
+        if not baton.acquire(blocking=False):
+            _wind_up(run)
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(wake)
+
+    def wake() -> None:
+        if not arrived.done():
+            arrived.set_result(None)
+
+    ledger_threads = run.store.threads if run.store else None
+    in_context = contextvars.copy_context().run
+    job: Any
+    if is_callback or ledger_threads is None:
+        job = loop.run_in_executor(None, in_context, work)
+    else:
+        job = ledger_threads.submit(in_context, work)
+    try:
+        await arrived
+    except asyncio.CancelledError:
+        if not baton.acquire(blocking=False):
+            job = loop.run_in_executor(ledger_threads, contextvars.copy_context().run, _wind_up, run)
+        elif is_callback:
+            raise  # the callback may take long, and its thread will record how it ended
+        await asyncio.shield(asyncio.wrap_future(job))
+        raise
+
+
+def _wind_up(run: Run[Any]) -> None:
+    while run.pending is not None:
+        if isinstance(run.pending, _BOOKKEEPING):
+            run.step()
+        else:
+            run.resume(None, asyncio.CancelledError())

@@ -1,0 +1,29 @@
+"""Decisions as log records and OpenTelemetry spans."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+from .._core.ops import Report
+
+logger = logging.getLogger("guardednodes")
+
+
+def publish(report: Report, since_ns: int) -> None:
+    # A program that traces has imported this to set its provider. No other pays for the import.
+    trace = sys.modules.get("opentelemetry.trace")
+    tracing = trace is not None and not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    if not (tracing or logger.isEnabledFor(report.level)):
+        return
+    facts = {"decision": report.decision, "effect": report.name, "key": report.key, "entry_id": report.id}
+    entry = f" (entry {report.id})" if report.id else ""
+    detail = f": {report.detail}" if report.detail else ""
+    logger.log(report.level, "%s %s%s%s", report.name, report.decision, entry, detail, extra=facts)
+    if trace is not None and tracing:
+        attributes = {f"guardednodes.{name}": value for name, value in facts.items() if value is not None}
+        tracer = trace.get_tracer("guardednodes")
+        span = tracer.start_span(f"{report.name} {report.decision}", attributes=attributes, start_time=since_ns)
+        if report.level >= logging.WARNING:
+            span.set_status(trace.StatusCode.ERROR)
+        span.end()

@@ -1,0 +1,61 @@
+"""What guarded nodes and guarded tools have in common."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from .._adapter.context import Where
+from .._core.errors import GuardConfigError
+from .._core.keys import derive
+from .._core.policy import Visit
+from .._core.record import Kind
+from .._core.recovery import Recovery
+from .._core.targets import Target
+from .._ledger.ledger import Ledger
+from .options import check_level, make_follow_ups, make_policy
+from .selectors import KeySelector, RequestSelector
+
+ATTRIBUTE = "__guardednodes__"
+
+
+class Guard:
+    def __init__(self, name: str, kind: Kind, accept: Callable[[Any], Any], options: Mapping[str, Any]) -> None:
+        check_level(options)
+        self.name: str = options.get("name", name)
+        self.recovery: Recovery | None = options.get("recovery")
+        self.ledger: Ledger | None = options.get("ledger")
+        self.store = self.ledger._store if self.ledger else None
+        self.key = KeySelector(self.name, options["key"]) if "key" in options else None
+        self.request = RequestSelector(self.name, options["request"]) if "request" in options else None
+        self.policy = make_policy(self.name, kind, accept, options)
+        self.follow_ups = make_follow_ups(self.name, options)
+
+    def visit(self, parts: tuple[str, ...], where: Where) -> Visit:
+        assert self.store is not None
+        id = derive(self.name, parts)
+        return Visit(self.policy, self.store.codec, id, parts, where.thread_id, origin=where.origin)
+
+    def target(self, parts: tuple[str, ...], where: Where, flag: bool | None = None) -> Target:
+        visit = self.visit(parts, where)
+        visit.flag = flag
+        return Target(visit, self.follow_ups)
+
+
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Say which effect a wrong argument belongs to."""
+    try:
+        yield
+    except GuardConfigError as error:
+        raise GuardConfigError(f"{name}: {error}") from None
+
+
+def behind(node: object) -> Any:
+    """What this library knows of a node or a tool that it made, or None."""
+    return getattr(node, ATTRIBUTE, None)
+
+
+def one_ledger(guards: list[Guard]) -> bool:
+    return len({guard.store.database.where for guard in guards if guard.store}) <= 1

@@ -1,0 +1,184 @@
+"""The guard's arguments, and the policy that they amount to."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+
+from .._core.durations import seconds
+from .._core.entry import Entry
+from .._core.errors import GuardConfigError
+from .._core.keys import Scope, name_problem
+from .._core.ops import is_async
+from .._core.policy import Policy, never
+from .._core.record import Kind
+from .._core.recovery import (
+    Idempotent,
+    Irreversible,
+    Isolated,
+    NotAppliedWhen,
+    Recovery,
+    Reversible,
+    require_bool,
+    require_callable,
+)
+from .._core.targets import FollowUp
+from .._ledger.ledger import Ledger
+
+Key: TypeAlias = str | Scope | Sequence[str | Scope] | Callable[[Any], object]
+
+
+class EffectOptions(TypedDict, total=False):
+    """The arguments that nodes and tools share, beside `name`, `key` and `ledger`."""
+
+    request: str | Sequence[str] | Callable[[Any], object] | None
+    on_change: Literal["raise", "keep"]
+    dedupes_for: timedelta | None
+    reconcile: Callable[[Entry], Any] | None
+    in_flight_for: timedelta
+    not_applied: NotAppliedWhen | None
+    on_doubt: Literal["raise", "interrupt"]
+    wait: timedelta
+    recovery: Recovery | None
+
+
+class NodeOptions(EffectOptions, total=False):
+    flag: str | None
+    name: str | None
+    key: Key | None
+    ledger: Ledger | None
+    on_skip: Callable[[Any], Any] | None
+    trust_flag: bool
+
+
+_DEFAULTS: dict[str, Any] = {
+    "on_change": "raise",
+    "on_doubt": "raise",
+    "in_flight_for": timedelta(seconds=30),
+    "wait": timedelta(seconds=30),
+    "trust_flag": False,
+}
+_NEED_A_LEDGER = ("request", "dedupes_for", "reconcile", "not_applied", *_DEFAULTS)
+
+
+def given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The arguments that differ from their defaults."""
+    for name in options:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            advice = f"Did you mean {close[0]}=?" if close else f"It takes {', '.join(sorted(known))}."
+            raise GuardConfigError(f"there is no argument {name}=. {advice}")
+    return {name: value for name, value in options.items() if value is not None and value != _DEFAULTS.get(name)}
+
+
+def check_level(options: Mapping[str, Any]) -> None:
+    """Refuse arguments that would have no effect at the level that the others set."""
+    recovery, ledger = options.get("recovery"), options.get("ledger")
+    if recovery is not None and not isinstance(recovery, Recovery):
+        raise GuardConfigError(
+            "recovery must be Idempotent(), Isolated(...), Reversible(...) or Irreversible(...), "
+            f"with the parentheses, not {recovery!r}."
+        )
+    if ledger is not None and not isinstance(ledger, Ledger):
+        raise GuardConfigError(f"ledger must be a ledger, not a {type(ledger).__name__}. Use open_ledger(...).")
+    if "name" in options and (problem := name_problem(options["name"])):
+        raise GuardConfigError(problem)
+    if "key" in options and "name" not in options:
+        raise GuardConfigError("key= needs name=, a lasting name such as 'shop.charge' that outlives renames.")
+    if ledger is not None and "key" not in options:
+        raise GuardConfigError("ledger= needs key=, which says what makes two visits the same effect.")
+    confirms = isinstance(recovery, Irreversible) and recovery.confirm
+    unused = [name for name in _NEED_A_LEDGER if name in options]
+    if isinstance(recovery, Idempotent):
+        if unused or "on_skip" in options:
+            raise GuardConfigError(f"Idempotent() runs on every visit, so drop {[*unused, 'on_skip'][0]}=.")
+    elif ledger is None:
+        if unused:
+            raise GuardConfigError(f"{unused[0]}= needs ledger=, with name= and key=.")
+        if isinstance(recovery, Isolated | Reversible) or confirms:
+            what = "confirm=True" if confirms else type(recovery).__name__
+            raise GuardConfigError(f"{what} needs ledger=, with name= and key=.")
+        if "flag" not in options:
+            raise GuardConfigError("nothing would stop a repeat. Pass flag=, or ledger= with name= and key=.")
+    elif "request" not in options and (confirms or "on_change" in options):
+        what = "confirm=True" if confirms else "on_change="
+        raise GuardConfigError(f"{what} needs request=, which says what is being asked for.")
+
+
+def make_policy(name: str, kind: Kind, accept: Callable[[Any], Any], options: Mapping[str, Any]) -> Policy:
+    options = {**_DEFAULTS, **options}
+    recovery = options.get("recovery")
+    gate = recovery if isinstance(recovery, Irreversible) else Irreversible()
+    in_flight_for = seconds(options["in_flight_for"], "in_flight_for")
+    dedupes_for = None if options.get("dedupes_for") is None else seconds(options["dedupes_for"], "dedupes_for")
+    if dedupes_for is not None and dedupes_for <= in_flight_for:
+        raise GuardConfigError(
+            f"dedupes_for ({dedupes_for:g} s) must be longer than in_flight_for ({in_flight_for:g} s), "
+            "or a re-send could land after the far end has forgotten the key."
+        )
+    require_callable(options.get("reconcile"), "reconcile", optional=True)
+    require_bool(options["trust_flag"], "trust_flag")
+    require_bool(options.get("repeatable", False), "repeatable")
+    on_doubt = _one_of(options, "on_doubt", "raise", "interrupt")
+    return Policy(
+        name,
+        kind,
+        accept,
+        on_change=_one_of(options, "on_change", "raise", "keep"),
+        dedupes_for=dedupes_for,
+        reconcile=options.get("reconcile"),
+        in_flight_for=in_flight_for,
+        proves_not_applied=_predicate(options.get("not_applied"), on_doubt == "interrupt" or gate.confirm),
+        on_doubt=on_doubt,
+        wait=seconds(options["wait"], "wait"),
+        trust_flag=options["trust_flag"],
+        repeatable=options.get("repeatable", False),
+        check=gate.check,
+        confirm=gate.confirm,
+        snapshot=recovery.snapshot if isinstance(recovery, Reversible) else None,
+    )
+
+
+def make_follow_ups(name: str, options: Mapping[str, Any]) -> dict[Kind, FollowUp]:
+    """They wait, and report a doubt, in the same way as their effect."""
+    recovery = options.get("recovery")
+    kinds: tuple[Kind, ...] = ()
+    if isinstance(recovery, Reversible | Isolated):
+        kinds = ("undo",) if isinstance(recovery, Reversible) else ("promote", "discard")
+        options = {**{k: options[k] for k in ("on_doubt", "wait") if k in options}, **vars(recovery)}
+    return {kind: FollowUp(make_policy(f"{name}:{kind}", kind, _if_plain, options), options[kind]) for kind in kinds}
+
+
+def _if_plain(result: object) -> object:
+    """An undo often ends in a client's call, whose response is no state update."""
+    return result if type(result) is dict else None
+
+
+def _one_of(options: Mapping[str, Any], argument: str, *choices: str) -> str:
+    value: str = options[argument]
+    if value not in choices:
+        raise GuardConfigError(f"{argument} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def _predicate(not_applied: Any, asks: bool) -> Callable[[BaseException], bool]:
+    """A guard that asks questions never takes an interrupt as proof: its answers would reach the effect."""
+    if not_applied is None:
+        return never
+    if isinstance(not_applied, type) or not callable(not_applied):
+        classes = tuple(not_applied) if isinstance(not_applied, tuple | list | set) else (not_applied,)
+        if not all(isinstance(item, type) and issubclass(item, BaseException) for item in classes):
+            raise GuardConfigError(f"not_applied must be exception classes or a predicate, not {not_applied!r}.")
+        if asks and any(item in (GraphInterrupt, GraphBubbleUp) for item in classes):
+            raise GuardConfigError(
+                "not_applied=GraphInterrupt can't go with on_doubt='interrupt' or confirm=True, since the "
+                "answers to the guard's questions would reach the effect. Ask in the pure half instead."
+            )
+        return _predicate(lambda error: isinstance(error, classes), asks)
+    if is_async(not_applied):
+        raise GuardConfigError("not_applied must be a plain function, not an async one.")
+    return lambda error: not (asks and isinstance(error, GraphInterrupt)) and not_applied(error)

@@ -1,0 +1,88 @@
+"""`key=` and `request=`: what a guard picks out of a state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .._adapter.state import MISSING, read
+from .._core.errors import GuardConfigError, InvalidKey
+from .._core.fingerprint import fingerprint
+from .._core.keys import PER_THREAD, PER_TURN, Absent, Scope, as_text
+from .._core.ops import is_async
+
+
+class Selector:
+    """Field names, or a function of the state."""
+
+    def __init__(self, argument: str, effect: str, given: Any) -> None:
+        self.effect = effect
+        self.function: Callable[[Any], Any] | None = given if callable(given) else None
+        self.items: tuple[Any, ...] = ()
+        if self.function is None:
+            self.items = tuple(given) if isinstance(given, tuple | list) else (given,)
+            allowed = str | Scope if argument == "key" else str
+            if not self.items or not all(isinstance(item, allowed) and item != "" for item in self.items):
+                raise GuardConfigError(
+                    f"{argument} must be a field name, a tuple of them or a function of the state, not {given!r}."
+                )
+        elif is_async(given):
+            raise GuardConfigError(f"{argument} must be a plain function of the state, not an async one.")
+        self.fields: tuple[str, ...] = tuple(item for item in self.items if isinstance(item, str))
+
+
+class KeySelector(Selector):
+    def __init__(self, effect: str, given: Any) -> None:
+        super().__init__("key", effect, given)
+        self.per_turn = PER_TURN in self.items
+        self._wheres = [f"{effect}: the key field {item!r}" for item in self.items]
+
+    def parts(self, state: Any, thread_id: str | None) -> tuple[str, ...]:
+        try:
+            return self.parts_so_far(state, thread_id)
+        except Absent as absent:
+            raise InvalidKey(f"{absent} Nothing was done.") from absent.__cause__
+
+    def parts_so_far(self, state: Any, thread_id: str | None) -> tuple[str, ...]:
+        """Raises `Absent` if the state has no key yet. `PER_TURN` is left for the tool to add."""
+        if self.function is None:
+            values = [item if isinstance(item, Scope) else read(state, item) for item in self.items]
+            pairs = [pair for pair in zip(values, self._wheres, strict=True) if pair[0] is not PER_TURN]
+        else:
+            try:
+                result = self.function(state)
+            except (LookupError, AttributeError) as error:
+                raise Absent(f"{self.effect}: the key function can't read the state ({error!r}).") from error
+            values = list(result) if isinstance(result, tuple) and result else [result]
+            pairs = [(value, f"{self.effect}: the key function's part {n}") for n, value in enumerate(values, 1)]
+        return tuple([self._text(value, where, thread_id) for value, where in pairs])
+
+    def _text(self, value: Any, where: str, thread_id: str | None) -> str:
+        if value is MISSING:
+            raise Absent(f"{where} is not in the state. Check its spelling, and that the input sets it.")
+        if value is PER_THREAD:
+            if thread_id is None:
+                raise InvalidKey(f"{self.effect}: PER_THREAD needs a thread_id in the run's config.")
+            return as_text(thread_id, f"{self.effect}: the thread_id")
+        return as_text(value, where)
+
+
+class RequestSelector(Selector):
+    def __init__(self, effect: str, given: Any) -> None:
+        super().__init__("request", effect, given)
+
+    def pick(self, state: Any) -> tuple[Any, str]:
+        """The request, and its fingerprint."""
+        if self.function:
+            request = self.function(state)
+        else:
+            request = {field: read(state, field) for field in self.fields}
+            if absent := [field for field in self.fields if request[field] is MISSING]:
+                raise InvalidKey(
+                    f"{self.effect}: the request field {absent[0]!r} is not in the state. "
+                    "Check its spelling, and that it is set before this node. Nothing was done."
+                )
+        try:
+            return request, fingerprint(request)
+        except InvalidKey as error:
+            raise InvalidKey(f"{self.effect}: its request can't be recorded. {error}") from None

@@ -1,0 +1,1 @@
+"""Plans: steps that are all done, or all undone."""

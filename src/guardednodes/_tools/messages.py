@@ -1,0 +1,101 @@
+"""What a guarded tool reads from the conversation, and what it says back."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import dropwhile, takewhile
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
+from langgraph.types import Command
+
+from .._adapter.state import MISSING, read
+
+ALREADY_DONE = "This had already been done, so it was not done again. The result at the time:"
+
+
+def history(state: Any) -> list[BaseMessage]:
+    found = state if isinstance(state, list) else read(state, "messages")
+    if found is MISSING:  # a ToolNode with its own messages_key
+        values = state.values() if isinstance(state, Mapping) else getattr(state, "__dict__", {}).values()
+        lists = (value for value in values if isinstance(value, list))
+        found = next((items for items in lists if items and isinstance(items[-1], BaseMessage)), [])
+    return convert_to_messages(found)
+
+
+def turn_id(messages: Sequence[BaseMessage]) -> str | None:
+    return next((message.id for message in reversed(messages) if isinstance(message, HumanMessage)), None)
+
+
+def went_unheard(messages: Sequence[BaseMessage], turn: str, call_id: str) -> bool:
+    """Whether the history shows that a result, though returned, never reached the model.
+
+    A turn that was trimmed or summarised away shows nothing.
+    """
+    since = list(dropwhile(lambda message: message.id != turn, messages))
+    if not since:
+        return False
+    rest = list(takewhile(lambda message: not isinstance(message, HumanMessage), since[1:]))
+    replies = [message for message in rest if isinstance(message, ToolMessage) and message.tool_call_id == call_id]
+    if replies:
+        return all(reply.status == "error" for reply in replies)
+    return not (rest and isinstance(rest[-1], AIMessage) and not rest[-1].tool_calls)
+
+
+def reply_in(result: Any) -> ToolMessage | None:
+    """The message in a result that answers the call. A handoff may carry older ones before it."""
+    return next(reversed(list(_tool_messages(result))), None)
+
+
+def _tool_messages(value: Any) -> Iterator[ToolMessage]:
+    if isinstance(value, ToolMessage):
+        yield value
+    elif isinstance(value, Command):
+        yield from _tool_messages(list(value.update.values()) if isinstance(value.update, dict) else value.update)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _tool_messages(item)
+
+
+def as_objects(result: Any) -> Any:
+    """Tool messages that a `Command` spells as dicts become objects, so that a replay can find them."""
+    if isinstance(result, Command) and isinstance(result.update, dict):
+        update = {field: _convert(value) for field, value in result.update.items()}
+        return dataclasses.replace(result, update=update)
+    return [as_objects(item) for item in result] if type(result) is list else result
+
+
+def _convert(value: Any) -> Any:
+    if type(value) is list:
+        return [_convert(item) for item in value]
+    is_reply = isinstance(value, dict) and "tool_call_id" in value and "tool" in (value.get("role"), value.get("type"))
+    return convert_to_messages([value])[0] if is_reply else value
+
+
+def replayed(content: Any, call_id: str) -> Any:
+    """A recorded result, as the answer to this call. `content` is fresh from the ledger, so it may be changed."""
+    if reply := reply_in(content):
+        reply.tool_call_id, reply.id, reply.content = call_id, None, _noted(reply.content)
+        return content
+    if isinstance(content, Command) or (isinstance(content, list) and any(isinstance(c, Command) for c in content)):
+        return content
+    return _noted(content)
+
+
+def _noted(content: Any) -> Any:
+    blocks = isinstance(content, list) and content and all(isinstance(b, dict) and _is_block(b) for b in content)
+    if blocks:
+        return [{"type": "text", "text": ALREADY_DONE}, *content]
+    if not isinstance(content, str):
+        try:
+            content = json.dumps(content, ensure_ascii=False)
+        except (TypeError, ValueError):
+            content = str(content)
+    return f"{ALREADY_DONE} {content}"
+
+
+def _is_block(item: dict[str, Any]) -> bool:
+    return item.get("type") in TOOL_MESSAGE_BLOCK_TYPES
