@@ -1,0 +1,105 @@
+"""Entries as tables for people, and as JSON lines for scripts."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import chain, islice
+from typing import Any
+
+from guardednodes import Entry
+
+from .._tables import align, pad
+
+_PAYLOADS = ("request", "update", "snapshot", "error", "history")
+_HEADER = ("ID", "STATUS", "NAME", "KEY PARTS", "THREAD", "TRIES", "CHANGED (UTC)")
+_OPEN = {"committing": "commit unfinished", "rolling_back": "rollback unfinished", "mirroring": "mirror unfinished"}
+
+
+def escaped(text: str) -> str:
+    """Stored text can't move the cursor, start a line or turn the text around."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def as_json(entry: Entry, *, payloads: bool = False) -> str:
+    return json.dumps({name: _data(value) for name, value in vars(entry).items() if payloads or name not in _PAYLOADS})
+
+
+def _data(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_data(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
+        return repr(value)
+    return value
+
+
+def print_entries(entries: Iterable[Entry], in_json: bool, if_none: str) -> int:
+    """Streams, so the first rows set the widths. Gives the count."""
+    if in_json:
+        lines: Iterable[str] = map(as_json, entries)
+    else:
+        rows = map(_row, entries)
+        first = list(islice(rows, 200))
+        widths = [max(map(len, column)) for column in zip(_HEADER, *first, strict=True)]
+        print(pad(_HEADER, widths) if first else if_none)
+        lines = (pad(row, widths) for row in chain(first, rows))
+    count = 0
+    for line in lines:
+        print(line)
+        count += 1
+    return count
+
+
+def _row(entry: Entry) -> tuple[str, ...]:
+    texts = (entry.name, ", ".join(entry.parts), entry.thread_id or "-")
+    short = (escaped(text if len(text) <= 40 else text[:37] + "...") for text in texts)
+    return (entry.id[:13], escaped(_status(entry)), *short, str(entry.attempts), _time(entry.updated_at))
+
+
+def _status(entry: Entry) -> str:
+    notes = [_OPEN.get(entry.decision or "", entry.decision), "pruned" if entry.pruned else None]
+    return ", ".join(filter(None, [entry.status, *notes]))
+
+
+def _time(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%d %H:%M:%S")
+
+
+def print_entry(entry: Entry, in_json: bool) -> None:
+    if in_json:
+        print(as_json(entry, payloads=True))
+        return
+    facts = {
+        "id": entry.id,
+        "name": entry.name,
+        "key parts": _text(entry.parts),
+        "status": _status(entry),
+        "key": f"{entry.key} (generation {entry.generation})",
+        "belongs to": entry.parent,
+        "thread": entry.thread_id,
+        "attempts": str(entry.attempts),
+        "first sent": entry.first_sent_at and f"{_time(entry.first_sent_at)} UTC",
+        "request": _text(entry.request),
+        "outcome": _text(entry.update),
+        "snapshot": _text(entry.snapshot),
+        "error": entry.error,
+    }
+    print(*align([(name, escaped(value)) for name, value in facts.items() if value]), sep="\n")
+    if entry.history:
+        print("", *align([("TIME (UTC)", "EVENT", "STATUS", "TRY", "DETAILS"), *map(_event, entry.history)]), sep="\n")
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else json.dumps(_data(value), ensure_ascii=False)
+
+
+def _event(event: dict[str, Any]) -> tuple[str, ...]:
+    details = [f"{name}: {event[name]}" for name in ("by", "reason", "error", "key", "of_attempt") if event.get(name)]
+    cells = (event["event"], event["status"], event["attempt"], "; ".join(details))
+    return (_time(event["at"]), *(escaped(str(cell)) for cell in cells))
