@@ -1,0 +1,107 @@
+"""`check_graph`: mistakes that show in a graph's shape, with no run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from guardednodes import GuardConfigError
+
+from .._guard.guard import Guard
+from .._guard.node import NodeGuard
+from .._recovery_nodes import Covers
+from .._walk import about, builder_of, builders_in, guards_at
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    node: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.node}: {self.message}"
+
+
+def check_graph(graph: Any) -> list[Finding]:
+    """What is unsafe about the guards in a `StateGraph`, compiled or not, and its subgraphs. Empty if nothing is."""
+    if builder_of(graph) is None:
+        raise GuardConfigError(f"check_graph takes a StateGraph, compiled or not, and {graph!r} is not one.")
+    shapes = [_Shape(path, builder) for path, builder in builders_in(graph)]
+    findings = [finding for shape in shapes for finding in shape.findings()]
+    named: dict[str, tuple[Guard, str]] = {}
+    for shape in shapes:
+        for node, guard in shape.guards:
+            if guard.key and (first := named.setdefault(guard.name, (guard, shape.path + node)))[0] is not guard:
+                text = f"It shares name={guard.name!r} with {first[1]}, so one would replay the other. Rename one."
+                findings.append(Finding("shared-name", shape.path + node, text))
+            if _class(guard) == "isolated" and not any(other.commits(guard, node, shape) for other in shapes):
+                text = "Its stage is never promoted. Add a commit_node for it, on a path that follows it."
+                findings.append(Finding("never-committed", shape.path + node, text))
+    return findings
+
+
+def _class(guard: Guard) -> str:
+    return guard.step_class if isinstance(guard, NodeGuard) else "irreversible"
+
+
+class _Shape:
+    """One graph, without its subgraphs."""
+
+    def __init__(self, path: str, builder: Any) -> None:
+        self.path, self._builder = path, builder
+        nodes = builder.nodes
+        self.guards = [(name, guard) for name, spec in nodes.items() for guard in guards_at(spec.runnable)]
+        self._covers = {name: it for name, spec in nodes.items() if isinstance(it := about(spec.runnable), Covers)}
+        self._next: dict[str, set[str]] = {name: {*(spec.ends or ())} for name, spec in nodes.items()}
+        edges = [*builder.edges, *((start, end) for starts, end in builder.waiting_edges for start in starts)]
+        edges += [(name, spec.error_handler_node) for name, spec in nodes.items() if spec.error_handler_node]
+        for start, branches in builder.branches.items():
+            for branch in branches.values():  # a router that names no targets could go anywhere
+                edges += [(start, end) for end in (nodes if branch.ends is None else branch.ends.values())]
+        for start, end in edges:
+            self._next.setdefault(start, set()).add(end)
+
+    def _after(self, node: str, *, past_commits: bool) -> set[str]:
+        reached: set[str] = set()
+        frontier = [node]
+        while frontier:
+            found = self._next.get(frontier.pop(), set()) - reached
+            reached |= found
+            frontier += [name for name in found if past_commits or self._decision(name) != "commit"]
+        return reached
+
+    def _decision(self, node: str) -> str | None:
+        return self._covers[node].decision if node in self._covers else None
+
+    def commits(self, guard: Guard, node: str, home: _Shape) -> bool:
+        """Within the guard's own graph the commit must follow it. In another, it only has to be there."""
+        reachable = self._after(node, past_commits=True) if home is self else self._covers
+        covering = [name for name, it in self._covers.items() if it.decision != "rollback" and guard in it.guards]
+        return any(name in reachable for name in covering)
+
+    def findings(self) -> Iterator[Finding]:
+        flags: dict[str, tuple[Guard, str]] = {}
+        for node, guard in self.guards:
+            for code, message in self._problems(node, guard, flags):
+                yield Finding(code, self.path + node, message)
+
+    def _problems(self, node: str, guard: Guard, flags: dict[str, tuple[Guard, str]]) -> Iterator[tuple[str, str]]:
+        spec = self._builder.nodes[node]
+        if guard.ledger is None and _class(guard) != "idempotent":
+            unless = ", unless the far end honours current_key(). Add" if guard.key else ". Add name=, key= and"
+            yield "crash-window", f"A crash or a lost reply before the checkpoint repeats it{unless} ledger=."
+        if spec.cache_policy:
+            yield "cached", "A cache hands one thread's result to another, and hides the guard. Drop cache_policy."
+        if _class(guard) == "irreversible":
+            for other in sorted(self._after(node, past_commits=False)):
+                if self._decision(other) == "rollback":
+                    yield "rollback-after", f"It can't be undone, yet {other} can follow it. Run it after the commit."
+        if isinstance(guard, NodeGuard) and guard.flag:
+            # With a ledger, a node that can't see its flag replays, as a Send's target does.
+            fields = self._builder.channels if guard.ledger else self._builder.schemas[spec.input_schema]
+            if guard.flag not in fields and "__root__" not in fields:
+                yield "missing-flag", f"The flag {guard.flag!r} is not in its state schema. Add it, as a Flag."
+            if (first := flags.setdefault(guard.flag, (guard, node)))[0] is not guard:
+                yield "shared-flag", f"It shares the flag {guard.flag!r} with {first[1]}. Give each guard its own."

@@ -1,0 +1,71 @@
+"""Comparing what `observe` returned: is something there too often, or not at all?"""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+
+class Tally(NamedTuple):
+    """A world as amounts, and as counts of items. The order of a list, or of a text's lines, does not count."""
+
+    amounts: dict[str, Any]
+    items: Counter[tuple[str, str]]
+
+
+def tally(world: Any) -> Tally:
+    result = Tally({}, Counter())
+    _add(result, "", world)
+    return result
+
+
+def _add(into: Tally, path: str, value: Any) -> None:
+    if (fields := _fields(value)) is not None:
+        for name, item in fields:
+            _add(into, f"{path}/{name!r}", item)
+    elif isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool):
+        into.amounts[path] = value
+    elif isinstance(value, str | bytes):
+        into.items.update((path, repr(line)) for line in value.splitlines(keepends=True))
+    elif isinstance(value, Iterable):
+        into.items.update((path, spelt(item)) for item in value)
+    else:
+        into.items[path, repr(value)] += 1
+
+
+def _fields(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, tuple):
+        return enumerate(value)
+    kind: Any = type(value)
+    is_plain_object = kind.__repr__ is object.__repr__ and hasattr(value, "__dict__")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    return vars(value).items() if is_plain_object or hasattr(value, "model_fields_set") else None
+
+
+def spelt(value: Any) -> str:
+    """Text that is the same for two values that hold the same, with no addresses in it."""
+    if isinstance(value, list):
+        return repr([spelt(item) for item in value])
+    fields = _fields(value)
+    return repr(value) if fields is None else repr(sorted((repr(name), spelt(item)) for name, item in fields))
+
+
+def settled(world: Any) -> Any:
+    """`observe` may return a generator, which can be read only once."""
+    return list(world) if isinstance(world, Iterator) else world
+
+
+def exceeds(world: Tally, moments: Sequence[Tally]) -> bool:
+    """Whether the world holds something that no moment of a clean run did."""
+    for path, amount in world.amounts.items():
+        seen = [moment.amounts.get(path, 0) for moment in moments]
+        if not min(seen) <= amount <= max(seen):
+            return True
+    return any(count > max(moment.items[item] for moment in moments) for item, count in world.items.items())
