@@ -1,5 +1,73 @@
 import os
+import uuid
+
+import pytest
+from support import missing, postgres
+from support.far_end import FarEnd
+from support.modes import Mode
+
+from guardednodes import open_ledger
 
 # No test reaches out, whatever the shell has set.
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", AWS_EC2_METADATA_DISABLED="true")
 os.environ.pop("GUARDEDNODES_LEDGER", None)
+os.environ.pop("LANGGRAPH_AES_KEY", None)
+
+
+@pytest.fixture(params=["sync", "async"])
+def mode(request):
+    return Mode(request.param)
+
+
+@pytest.fixture
+def far(tmp_path):
+    return FarEnd(tmp_path / "far-end.jsonl")
+
+
+def _require_postgres():
+    if not postgres.find("initdb"):
+        missing("Postgres is not installed. Install it, or set GUARDEDNODES_TEST_POSTGRES to a URL.")
+
+
+@pytest.fixture
+def own_postgres():
+    """A server that the test may crash."""
+    _require_postgres()
+    with postgres.server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    if url := os.environ.get("GUARDEDNODES_TEST_POSTGRES"):
+        yield url
+        return
+    _require_postgres()
+    with postgres.server() as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_url(postgres_url):
+    if not postgres.find("pgbouncer"):
+        missing("PgBouncer is not installed.")
+    with postgres.pgbouncer(postgres_url) as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
+def opener(request, tmp_path):
+    """Opens one new ledger, any number of times, on each database in turn."""
+    where = {"path_or_url": tmp_path / "effects.db"}
+    if request.param != "sqlite":
+        where = {"path_or_url": request.getfixturevalue(f"{request.param}_url"), "schema": f"t{uuid.uuid4().hex}"}
+    opened = []
+
+    def open_one(**options):
+        opened.append(open_ledger(**where, **options))
+        return opened[-1]
+
+    open_one.where = where
+    yield open_one
+    for ledger in opened:
+        ledger.close()
