@@ -124,7 +124,7 @@ def _failed(held: Record, error: str, refused: bool, resent: bool, *, spent: boo
     if refused and not resent:
         yield report("failed", held)
     elif not refused:
-        yield report("in_doubt", held, logging.WARNING)
+        yield report("in_doubt", held, logging.WARNING, "it ended with no outcome, and may have happened")
     return ended
 
 

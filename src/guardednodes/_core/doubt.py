@@ -73,23 +73,36 @@ def confirm_failure(visit: Visit, record: Record, now: float) -> Steps[bool]:
 
 def escalate(visit: Visit, record: Record) -> Steps[None]:
     """`on_doubt`: the last resort. If it returns, the caller looks at the entry again."""
-    yield report("in_doubt", record, logging.WARNING)
+    yield report("in_doubt", record, logging.WARNING, "the guard can't settle it, so a person must")
     if visit.policy.on_doubt == "interrupt" and (verdict := (yield about_doubt(visit, record))):
         yield from _record_verdict(visit, record, verdict, "an answer to the question")
         return
-    advice = ""
-    if (record.error or "").startswith("GraphInterrupt"):
-        advice = (
-            " The effect called interrupt(): ask in the pure half instead, or pass "
-            "not_applied=GraphInterrupt if it always asks before it acts."
-        )
     raise EffectInDoubt(
         f"{visit.label} is in doubt: it may or may not have happened ({record.error}). Do not retry it. "
         f"Someone must look for key {record.key} at the far end, then settle it with "
         f"ledger.resolve({record.id!r}, Applied(update) or NotApplied()) or `guardednodes resolve`. "
-        f"With dedupes_for= or reconcile=, the guard can settle doubts itself.{advice}",
+        f"{_next_time(visit, record)}",
         entry=visit.entry(record),
     )
+
+
+def _next_time(visit: Visit, record: Record) -> str:
+    """Why the guard could not settle this doubt, or how it could."""
+    if (record.error or "").startswith("GraphInterrupt"):
+        return (
+            "The effect called interrupt(): ask in the pure half instead, "
+            "or pass not_applied=GraphInterrupt if it always asks before it acts."
+        )
+    if visit.policy.reconcile:
+        return "Its reconcile gave no verdict, and is asked again on the next run."
+    if visit.act is None:
+        return (
+            "A commit or rollback never re-sends. If that error proves that nothing happened, "
+            "name it in the guard's not_applied=; or else give the guard a reconcile=."
+        )
+    if visit.policy.dedupes_for:
+        return "A re-send can't settle it now, but a reconcile= could."
+    return "With dedupes_for= or reconcile=, the guard can settle doubts itself."
 
 
 def settled(record: Record, result: bytes | None, details: dict[str, Any], *, by_person: bool) -> Change:

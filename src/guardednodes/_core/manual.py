@@ -72,7 +72,9 @@ def redo(id: str, who: dict[str, Any]) -> Steps[Record]:
         if record.status == "done":
             change = note(record, "redo", who, redo=1)
         else:
-            change = note(record, "redo", who, decision="", rollback="")
+            # A failed entry may have kept its key, under which the far end replays a stored error.
+            decision = "" if record.decision == "mirrored" else record.decision
+            change = note(record, "redo", who, decision=decision, spent=int(record.attempts > 0))
         if written := (yield Write("redo", [change])):
             ended: Record = written[0]
             return ended
@@ -86,8 +88,8 @@ def _against_redo(record: Record, gone: bool) -> str | None:
         return "it is still running"
     if status == "in_doubt":
         return "it is in doubt. Settle that first, with resolve"
-    if record.decision in UNFINISHED:
+    if record.decision in UNFINISHED and (status, record.decision) != ("failed", "committing"):
         return "its commit or rollback is unfinished. Run that to its end first"
-    if status != "done" and record.decision != "mirrored":
-        return f"it is {status}, so its next visit acts without a redo"
+    if status == "undone" and record.decision != "mirrored":
+        return "it was rolled back, so its next visit acts without a redo"
     return None

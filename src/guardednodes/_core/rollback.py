@@ -189,8 +189,6 @@ def stuck(targets: Sequence[Target], error: BaseException) -> Steps[RollbackStuc
             "repeatable=True, dedupes_for= or reconcile= shows that to be safe. Otherwise look at the far end, "
             f"and settle it with ledger.resolve({id!r}, Applied() or NotApplied())."
         )
-    elif remaining and remaining[0].status == "in_doubt":
-        fix += " If that exception proves that nothing happened, name it in the guard's not_applied=."
     return RollbackStuck(
         f"The rollback is stuck, and goes on from here on the next run. Undone: {labels(undone)}. "
         f"Not undone: {labels(remaining)}. {fix}",

@@ -60,7 +60,7 @@ def draw(rows: Sequence[Row], mirrored: bool) -> Drawing:
         drawing.texts += [((x, y + 16), title, 14, INK), ((x, y + 34), detail, 12, FAINT)]
         for x0, y0 in (spot[need] for need in row.needs):
             if y - y0 <= HEIGHT + 2 * GAP:
-                drawing.arrow((x0, y0 + HEIGHT), (x, y))
+                drawing.arrow((x0, y0 + HEIGHT), (x + (x0 - x) / width * box * 0.8, y))
             else:  # around the rounds in between
                 below, above = y0 + HEIGHT + 10, y - 16
                 drawing.arrow((x0, y0 + HEIGHT), (MARGIN, below), (MARGIN, above), (x - box / 4, y))

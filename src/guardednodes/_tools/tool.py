@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any, Unpack, overload
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, Tool
 
 from .._adapter import context
 from .._drivers.run import drive
@@ -91,6 +91,13 @@ class GuardedTool(BaseTool):
         return await drive_async(steps, guard.store, context.ask)
 
 
+class GuardedSingleInputTool(GuardedTool, Tool):  # type: ignore[misc]
+    """LangChain knows a schema-less `Tool` by its class, and describes it to the model in a special way."""
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return await BaseTool.ainvoke(self, input, config, **kwargs)
+
+
 @contextlib.contextmanager
 def _calling(tool_input: Any, call_id: str | None) -> Iterator[Any]:
     """Note which call this is, and give its input less the runtime that the guard asked for."""
@@ -141,5 +148,6 @@ def guarded_tool(tool: Any = ..., **guard: Any) -> Any:
 
         func.__annotations__[_RUNTIME_ARGUMENT] = ToolRuntime
     face = {field: getattr(inner.tool, field) for field in BaseTool.model_fields}
-    guarded = GuardedTool(**face, guard=checked, func=func)
+    kind = GuardedSingleInputTool if isinstance(inner.tool, Tool) else GuardedTool
+    guarded: BaseTool = kind(**face, guard=checked, func=func)
     return guarded

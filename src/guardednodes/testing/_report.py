@@ -11,7 +11,7 @@ from .._tables import align
 from ._faults import FAULTS
 
 Outcome = Literal["safe", "stopped in doubt", "repeated", "lost", "not tested"]
-_COLOURS = {"safe": "#d9f2e0", "stopped in doubt": "#fdf0c8", "-": "transparent"}
+_COLOURS = {"safe": "#d9f2e0", "stopped in doubt": "#fdf0c8", "-": "#f0f4f8"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class CrashReport:
         totals = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
         notes = [f"{'OK' if self.ok else 'FAILED'}: {totals}."]
         alike: dict[tuple[str, str], list[Case]] = {}
-        for case in sorted(self.cases, key=lambda case: case.ok):
+        for case in sorted(self.cases, key=lambda case: (case.ok, FAULTS.index(case.fault))):
             if case.fix:
                 alike.setdefault((case.outcome, case.fix), []).append(case)
         for (outcome, fix), (first, *others) in alike.items():
