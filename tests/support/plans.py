@@ -21,7 +21,7 @@ class World:
         self.far, self.ledger, self.mode = far, ledger, mode
         self.before, self.after = {}, {}  # a change: the faults that strike it, one each time
         self.folder = far.path.parent / f"{far.path.stem}-world"
-        self.folder.mkdir()
+        self.folder.mkdir(exist_ok=True)
 
     @property
     def journal(self):
