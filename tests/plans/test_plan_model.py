@@ -1,0 +1,106 @@
+"""Random plans, with a failure and a crash at random points, delivered up to three times at once."""
+
+import logging
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from support.far_end import FarEnd
+from support.modes import attempt, thread
+from support.plans import JOB, Job, Refused, World
+
+from guardednodes import Plan, RolledBack, SQLiteLedger
+from guardednodes._drivers import run as drivers
+
+delivery = ContextVar("delivery", default=None)
+
+
+class Crash(BaseException):
+    """Raised for every op from the crash on, so the delivery records nothing more, as if it had died."""
+
+
+class Chaos:
+    """Shuffles the deliveries' ops with small delays, and stops a delivery for good at its chosen op."""
+
+    def before(self, op):
+        if (mine := delivery.get()) is not None:
+            time.sleep(mine["rng"].choice([0, 0, 0, 0.001, 0.004]))
+            mine["ops left"] -= 1
+            if mine["ops left"] < 0:
+                raise Crash
+
+    def after(self, op, failed):
+        pass
+
+
+def ancestors(needs, name):
+    return {step for need in needs[name] for step in (need, *ancestors(needs, need))}
+
+
+def check_journal(journal, needs):
+    standing = set()
+    for sign, name in journal:
+        if sign == "+":
+            assert name not in standing, f"{name} was done twice"
+            assert ancestors(needs, name) <= standing, f"{name} was done without what it needs"
+            standing.add(name)
+        else:
+            assert name in standing, f"{name} was undone twice"
+            standing.remove(name)
+            assert not any(name in ancestors(needs, other) for other in standing), f"{name} was undone too early"
+    return standing
+
+
+def play(seed, world, mode):
+    rng = random.Random(seed)
+    names = "abcde"[: rng.randint(2, 5)]
+    needs = {name: [other for other in names[:n] if rng.random() < 0.5] for n, name in enumerate(names)}
+    steps = dict(zip(names, world.steps(names), strict=True))
+    graph = Plan({steps[n]: [steps[need] for need in needs[n]] for n in names}).compile(
+        Job, checkpointer=InMemorySaver()
+    )
+    faults, error = rng.choice([(world.before, Refused), (world.before, TimeoutError), (world.after, TimeoutError)])
+    faults[f"+{rng.choice(names)}"] = [error() for _ in range(rng.choice([0, 1, 1, 2, 9]))]
+    crashed_in = set()
+
+    def deliver(number):
+        own = random.Random(f"{seed}/{number}")
+        delivery.set({"rng": own, "ops left": own.randrange(16 * len(names)) if own.random() < 0.7 else 1e9})
+        time.sleep(own.choice([0, 0.01, 0.04]))
+        try:
+            return attempt(mode.invoke, graph, JOB, thread(number))
+        except Crash:
+            crashed_in.add(
+                "rollback" if any(entry.decision == "rolling_back" for entry in world.ledger.entries()) else "do"
+            )
+        delivery.set({"rng": own, "ops left": 1e9})
+        input, id = own.choice([(None, number), (JOB, number), (JOB, f"new {number}")])
+        return attempt(mode.invoke, graph, input, thread(id))
+
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(deliver, range(rng.randint(1, 3))))
+    assert all(isinstance(result, dict | RolledBack) for result in results), results
+    standing = check_journal(world.far.effects, needs)
+    succeeded = any(isinstance(result, dict) for result in results)
+    assert standing == (set(names) if succeeded else set())
+    assert world.contents == {f"{name}-1": b"+" for name in standing}
+    assert list(world.ledger.check()) == []
+    return {"done" if succeeded else "restored", *crashed_in}
+
+
+@pytest.mark.parametrize("seeds", [range(40), range(40, 80)], ids=str)
+def test_the_world_ends_fully_done_or_restored(seeds, mode, tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.CRITICAL, "guardednodes")
+    monkeypatch.setattr(drivers, "hook", Chaos())
+    covered = set()
+    for seed in seeds:
+        with SQLiteLedger(tmp_path / f"{seed}.db") as ledger:
+            try:
+                covered |= play(seed, World(FarEnd(tmp_path / f"{seed}.jsonl"), ledger, mode), mode)
+            except AssertionError as error:
+                error.add_note(f"seed {seed}")
+                raise
+    assert covered == {"done", "restored", "do", "rollback"}
