@@ -1,0 +1,48 @@
+"""Graphs for `langgraph dev`: a charge that loses its reply, sync and async, and a plan with its mirror."""
+
+import asyncio
+from pathlib import Path
+from typing import TypedDict
+
+from langgraph.graph import START, StateGraph
+from langgraph.types import RetryPolicy
+
+from guardednodes import Flag, Plan, Reversible, SQLiteLedger, guarded_node
+
+BOOKS = Path("books").absolute()
+ledger = SQLiteLedger("effects/ledger.db")
+
+
+class State(TypedDict):
+    order_id: str
+    charged: Flag
+    receipt: str
+
+
+def note(text):
+    with BOOKS.open("a") as books:
+        books.write(f"{text}\n")
+
+
+def charge(state: State):
+    note(state["order_id"])
+    raise ConnectionError
+
+
+async def charge_async(state: State):
+    await asyncio.to_thread(charge, state)
+
+
+def graph(effect):
+    node = guarded_node(effect, flag="charged", name="c", key="order_id", ledger=ledger, on_doubt="interrupt")
+    builder = StateGraph(State).add_node("charge", node, retry_policy=RetryPolicy(initial_interval=0.01, jitter=False))
+    return builder.add_edge(START, "charge").compile()
+
+
+@guarded_node(name="r", key="order_id", ledger=ledger, recovery=Reversible(lambda entry: note("released")))
+def reserve(state: State):
+    note("reserved")
+
+
+sync_graph, async_graph = graph(charge), graph(charge_async)
+plan, mirror = Plan([reserve]).compile(State), Plan([reserve]).mirror().compile(State)

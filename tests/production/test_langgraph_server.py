@@ -1,0 +1,59 @@
+"""Guarded graphs under `langgraph dev`, which raises `BlockingError` for I/O on its event loop."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+from langgraph_sdk import get_sync_client
+from support.processes import eventually, free_port
+
+from guardednodes import Applied, answer
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture
+def client(tmp_path):
+    shutil.copy(Path(__file__).with_name("served.py"), tmp_path)
+    graphs = {name: f"./served.py:{name}" for name in ("sync_graph", "async_graph", "plan", "mirror")}
+    (tmp_path / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
+    port = free_port()
+    command = [Path(sysconfig.get_path("scripts"), "langgraph"), "dev", "--host", "127.0.0.1", "--port", str(port)]
+    env = {**os.environ, "LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+    with (tmp_path / "log").open("w") as log:
+        server = subprocess.Popen(
+            [*command, "--no-browser", "--no-reload"],
+            cwd=tmp_path,
+            env=env,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        eventually(lambda: listening(port) or server.poll() is not None, 120)
+        assert server.poll() is None, (tmp_path / "log").read_text()
+        yield get_sync_client(url=f"http://127.0.0.1:{port}", api_key=None)
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def test_a_doubt_is_answered_through_the_sdk(client, tmp_path):
+    for graph in ("async_graph", "sync_graph"):  # async first, so that it is the one to open the ledger
+        id = client.threads.create()["thread_id"]
+        (question,) = client.runs.wait(id, graph, input={"order_id": graph})["__interrupt__"]
+        state = client.runs.wait(id, graph, command={"resume": answer(question, Applied({"receipt": "r"}))})
+        assert state == {"order_id": graph, "charged": True, "receipt": "r"}
+    for graph in ("plan", "mirror"):
+        assert client.runs.wait(None, graph, input={"order_id": "1"}) == {"order_id": "1", "charged": False}
+    assert (tmp_path / "books").read_text().split() == ["async_graph", "sync_graph", "reserved", "released"]
+    assert "BlockingError" not in (tmp_path / "log").read_text()
