@@ -1,0 +1,93 @@
+import contextlib
+import itertools
+import os
+import socket
+import sqlite3
+import subprocess
+import threading
+
+import pytest
+from support.shop import charge_node
+
+from guardednodes import GuardConfigError
+from guardednodes.testing import assert_pure
+
+STATE = {"order_id": "A", "items": [1]}
+
+
+@pytest.fixture
+def offences(tmp_path):
+    def swallowed(state):
+        with contextlib.suppress(OSError):
+            (tmp_path / "x").write_text("x")
+
+    def on_a_thread(state):
+        (thread := threading.Thread(target=swallowed, args=[state])).start()
+        thread.join()
+
+    counter = itertools.count()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield {
+            "mutates": (lambda state: state["items"].append(2), "changes its input", "mutation"),
+            "writes": (lambda state: (tmp_path / "x").write_text(""), "writes the file", "files"),
+            "swallows": (swallowed, "writes the file", "files"),
+            "on a thread": (on_a_thread, "writes the file", "files"),
+            "makes a folder": (lambda state: os.makedirs(tmp_path / "d", exist_ok=True), "mkdir", "files"),
+            "opens a database": (lambda state: sqlite3.connect(tmp_path / "db").close(), "database", "files"),
+            "connects": (
+                lambda state: socket.create_connection(server.getsockname()).close(),
+                "opens a connection",
+                "network",
+            ),
+            "spawns": (lambda state: subprocess.run(["true"]).returncode, "starts a process", "processes"),
+            "varies": (lambda state: {"n": next(counter)}, "different results", "variation"),
+        }
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mutates",
+        "writes",
+        "swallows",
+        "on a thread",
+        "makes a folder",
+        "opens a database",
+        "connects",
+        "spawns",
+        "varies",
+    ],
+)
+def test_each_cause_is_named_stopped_and_can_be_allowed(name, offences, mode, tmp_path):
+    node, cause, allowance = offences[name]
+    with pytest.raises(AssertionError, match=f"{cause}.*allow='{allowance}'"):
+        assert_pure(mode.fn(node), STATE)
+    assert (list(tmp_path.iterdir()), STATE["items"]) == ([], [1])
+    assert_pure(mode.fn(node), STATE, allow=[allowance])
+
+
+def test_a_pure_node_may_read_files_and_hold_objects_with_no_equality(mode):
+    class Client: ...
+
+    calls = []
+
+    def node(state, config):
+        calls.append(config)
+        with open(__file__) as source:
+            return {"text": source.read(10), "client": Client()}
+
+    assert_pure(mode.fn(node), {"client": Client()}, config={})
+    assert calls == [{}, {}]
+
+
+def test_a_guarded_effect_is_not_pure(far, ledger):
+    with pytest.raises(AssertionError, match="guarded effect"):
+        assert_pure(charge_node(far, ledger), STATE, allow=["files"])
+    assert far.effects == []
+
+
+def test_the_nodes_own_error_and_a_wrong_allowance_pass_on():
+    with pytest.raises(KeyError):
+        assert_pure(lambda state: state["absent"], STATE)
+    with pytest.raises(GuardConfigError, match="'network'"):
+        assert_pure(lambda state: None, STATE, allow=["sockets"])

@@ -1,0 +1,221 @@
+"""`crash_test` finds what is wrong, passes what is right, and never passes what it could not test."""
+
+import subprocess
+import tempfile
+import time
+import uuid
+from datetime import timedelta
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import interrupt
+from support.agents import Model, asks, call, refund_tool, say
+from support.far_end import FarEnd
+from support.modes import Mode
+from support.plans import JOB, Job, Refused, World
+from support.processes import eventually
+from support.shop import DAY, ORDER, RETRY, Order, chain, charge_node
+
+from guardednodes import GuardConfigError, Irreversible, NotApplied, Plan, RolledBack, SQLiteLedger
+from guardednodes.testing import crash_test
+
+
+def far(folder):
+    return FarEnd(folder / "far.jsonl")
+
+
+def ledger(folder):
+    return SQLiteLedger(folder / "effects.db")
+
+
+def charges(folder):
+    return far(folder).effects
+
+
+def cycles(charge, saver):
+    builder = StateGraph(Order).add_node("prepare", lambda state: {"attempts": state.get("attempts", 0) + 1})
+    builder.add_node("charge", charge, retry_policy=RETRY).add_edge(START, "prepare").add_edge("prepare", "charge")
+    return builder.add_conditional_edges("charge", lambda s: "prepare" if s["attempts"] < 3 else END).compile(saver)
+
+
+def by_hand(folder, saver):
+    return cycles(lambda state: {} if state["charged"] else {"receipt": far(folder).send("A"), "charged": True}, saver)
+
+
+def guarded(**guard):
+    return lambda folder, saver: chain(charge_node(far(folder), ledger(folder), **guard), checkpointer=saver)
+
+
+def outcomes(report):
+    assert report.problem is None
+    return {case.outcome for case in report.cases}
+
+
+def test_it_finds_the_hand_written_flags_double_charge_and_leaves_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    report = crash_test(by_hand, {**ORDER, "charged": False}, observe=charges)
+    at_charge = {case.fault: case.outcome for case in report.cases if case.place == "charge #1"}
+    repeating = ["kill after", "lost reply", "redelivery", "two workers", "time travel"]
+    assert at_charge == {"kill before": "safe", **dict.fromkeys(repeating, "repeated")}
+    assert all("charge acts with no guard" in case.fix and "ledger=" in case.fix for case in report.failures)
+    with pytest.raises(
+        AssertionError, match=r"(?s)REPEATED.*Wanted \['A'\], found \['A', 'A'\].*only='kill after @ charge #1'"
+    ):
+        report.assert_ok()
+    assert "REPEATED</td>" in report._repr_html_()
+    assert "37 cases" in capsys.readouterr().err
+    assert crash_test(by_hand, ORDER, observe=charges, only=report.failures[0].id).cases == report.failures[:1]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_it_passes_the_guarded_version(mode):
+    def build(folder, saver):
+        return cycles(charge_node(far(folder), ledger(folder), mode, dedupes_for=DAY), saver)
+
+    report = crash_test(build, ORDER, observe=charges)
+    report.assert_ok()
+    assert (report.ok, outcomes(report)) == (True, {"safe"})
+    assert {f"shop.charge {step} #1" for step in ("intent", "effect", "outcome")} < {
+        case.place for case in report.cases
+    }
+
+
+@pytest.mark.parametrize("on_doubt", ["raise", "interrupt"])
+def test_a_ledger_alone_stops_in_doubt_which_is_ok(on_doubt):
+    report = crash_test(guarded(on_doubt=on_doubt), ORDER, observe=charges)
+    assert (report.ok, outcomes(report)) == (True, {"safe", "stopped in doubt"})
+    assert "dedupes_for= or reconcile=" in str(report)
+
+
+def test_it_does_not_sit_out_in_flight_for_and_finds_a_reconcile_that_lies():
+    def build(folder, saver):
+        return guarded(reconcile=far(folder).reconcile, in_flight_for=DAY)(folder, saver)
+
+    assert outcomes(crash_test(build, ORDER, observe=charges)) == {"safe"}
+    lying = crash_test(
+        guarded(reconcile=lambda entry: NotApplied()), ORDER, observe=charges, only="kill after @ shop.charge effect #1"
+    )
+    assert (outcomes(lying), "reconcile=" in lying.failures[0].fix) == ({"repeated"}, True)
+
+
+@pytest.mark.parametrize(
+    "observe", [charges, lambda folder: len(charges(folder)), lambda folder: {"n": (len(charges(folder)),)}]
+)
+def test_it_finds_an_effect_that_is_lost(observe):
+    def build(folder, saver):
+        def mark(state):
+            seen = (folder / "mark").exists()
+            (folder / "mark").touch()
+            return {"charged": seen}
+
+        return chain(
+            mark, lambda state: None if state["charged"] else {"receipt": far(folder).send("A")}, checkpointer=saver
+        )
+
+    assert outcomes(crash_test(build, ORDER, observe=observe, only="kill after @ mark #1")) == {"lost"}
+
+
+@pytest.mark.parametrize("answers", [["yes", True], lambda question: "yes" if question == "go on?" else True])
+def test_scripted_answers_and_a_subgraph(answers):
+    def build(folder, saver):
+        def ask(state):
+            assert interrupt("go on?") == "yes"
+
+        charge = charge_node(
+            far(folder), ledger(folder), dedupes_for=DAY, request="amount", recovery=Irreversible(confirm=True)
+        )
+        builder = StateGraph(Order).add_sequence([ask, ("pay", chain(charge))]).add_edge(START, "ask")
+        return builder.compile(saver)
+
+    report = crash_test(build, ORDER, observe=charges, answers=answers)
+    assert (outcomes(report), "pay/charge #1" in {case.place for case in report.cases}) == ({"safe"}, True)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_plan_forward_and_backward(fails):
+    def build(folder, saver):
+        world = World(far(folder), ledger(folder), Mode("sync"))
+        world.before["+b"] = [Refused()] * 9 * fails
+        return Plan(world.steps("ab")).compile(Job, checkpointer=saver)
+
+    def observe(folder):
+        return {name: charges(folder).count(f"+{name}") - charges(folder).count(f"-{name}") for name in "ab"}
+
+    report = crash_test(build, JOB, observe=observe, raises=RolledBack if fails else ())
+    assert (outcomes(report), "a:undo effect #1" in {case.place for case in report.cases}) == ({"safe"}, fails)
+
+
+def test_an_agent():
+    class Stateless(Model):
+        def _generate(self, messages, *args, **kwargs):
+            reply = asks() if isinstance(messages[-1], ToolMessage) else asks(call())
+            return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    def build(folder, saver):
+        refund = refund_tool(far(folder), ledger(folder), Mode("sync"), dedupes_for=DAY)
+        return create_agent(Stateless(messages=iter(())), [refund], checkpointer=saver)
+
+    assert outcomes(crash_test(build, say(), observe=charges)) == {"safe"}
+
+
+def test_reset_serves_a_world_that_lives_elsewhere(tmp_path):
+    def test(**options):
+        def build(folder, saver):
+            return chain(
+                charge_node(far(tmp_path), ledger(folder), dedupes_for=DAY, key=lambda s: folder.parent.name),
+                checkpointer=saver,
+            )
+
+        return crash_test(
+            build, ORDER, observe=lambda folder: charges(tmp_path), only="kill after @ charge #1", **options
+        )
+
+    assert "differs between two clean runs" in test().problem
+    assert test(reset=lambda: far(tmp_path).path.unlink()).ok
+
+
+memory = []
+
+
+@pytest.mark.parametrize(
+    ("node", "observe", "problem"),
+    [
+        (lambda state: 1 / 0, charges, "clean run failed.*ZeroDivisionError"),
+        (lambda state: interrupt("?"), charges, "answers= has nothing left"),
+        (lambda state: None, lambda folder: uuid.uuid4(), "differs between two clean runs"),
+        (lambda state: memory.append(1), lambda folder: memory, "not in memory"),
+        (lambda state: None, lambda folder: (folder / "absent").read_text(), "observe failed"),
+    ],
+)
+def test_a_clean_run_that_proves_nothing_is_never_a_pass(node, observe, problem):
+    report = crash_test(lambda folder, saver: chain(node, checkpointer=saver), ORDER, observe=observe)
+    assert not report.ok and not report
+    with pytest.raises(AssertionError, match=problem):
+        report.assert_ok()
+
+
+def test_a_run_that_hangs_is_cut_off_with_the_processes_that_it_started(tmp_path):
+    def build(folder, saver):
+        def charge(state):
+            if charges(folder):
+                (tmp_path / "pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+                time.sleep(600)
+            far(folder).send("A")
+
+        return chain(charge, checkpointer=saver)
+
+    report = crash_test(build, ORDER, observe=charges, only="kill after @ charge #1", timeout=timedelta(seconds=3))
+    assert (outcomes(report), report.ok) == ({"not tested"}, False)
+    query = ["ps", "-o", "stat=", "-p", (tmp_path / "pid").read_text()]
+    eventually(lambda: subprocess.run(query, capture_output=True, text=True).stdout.strip()[:1] in ("", "Z"))
+
+
+def test_a_wrong_argument_is_refused():
+    with pytest.raises(GuardConfigError, match="closest are 'kill after @ charge #1'"):
+        crash_test(guarded(), ORDER, observe=charges, only="kill after @ charge")
+    with pytest.raises(GuardConfigError, match="build must be a function"):
+        crash_test(chain(lambda state: None), ORDER, observe=charges)
+    assert "checkpointer" in crash_test(lambda folder, saver: guarded()(folder, None), ORDER, observe=charges).problem
