@@ -5,8 +5,9 @@ import time
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, before_model
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import ToolException, tool
+from langgraph.graph import MessagesState
 from langgraph.types import Command, interrupt
 from support.agents import agent, asks, call, refund_tool, replies, say, tool_node
 from support.modes import attempt, thread
@@ -242,3 +243,30 @@ def test_an_agent_is_killed_right_after_its_tool_acted(settled_by, key, mode, fa
     assert [message.type for message in (human, asked, reply, last)] == ["human", "ai", "tool", "ai"]
     assert (reply.tool_call_id, reply.status, "rcpt-1" in reply.content) == (asked.tool_calls[0]["id"], "success", True)
     assert far.effects == ["A:5"]
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [[AIMessage("Sorry, that broke.")], [ToolMessage("cancelled", tool_call_id="c1"), AIMessage("Sorry.")]],
+    ids=["an apology", "a stand-in reply"],
+)
+def test_a_reply_that_the_app_patched_in_does_not_count_as_telling_the_model(patch, mode, far, ledger):
+    graph = tool_node([refund_tool(far, ledger, mode, key=PER_TURN)])
+    first = [HumanMessage("go", id="m1"), asks(call())]
+    mode.invoke(graph, {"messages": first}, thread())
+    mode.invoke(graph, {"messages": [*first, *patch, HumanMessage("try again"), asks(call("c2"))]}, thread())
+    assert far.effects == ["A:5"]
+
+
+def test_per_turn_reads_the_conversation_that_holds_the_call(mode, far, ledger):
+    class State(MessagesState):
+        inner: list
+
+    graph = tool_node([refund_tool(far, ledger, mode, key=PER_TURN)], schema=State, messages_key="inner")
+    for id in ("m1", "m1", "m2"):
+        mode.invoke(
+            graph,
+            {"messages": [HumanMessage("other", id="m0")], "inner": [HumanMessage("go", id=id), asks(call())]},
+            thread(),
+        )
+    assert far.effects == ["A:5"] * 2

@@ -1,8 +1,10 @@
 """A guarded tool looks and works like the tool inside it."""
 
 import asyncio
+import functools
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 from typing import Annotated
 
@@ -220,3 +222,23 @@ def test_the_refund_agent_example():
     )
     assert run.stdout.endswith("refunds at the bank: 1\n")
     assert "already been done" in run.stdout and "differ in cents" in run.stdout
+
+
+@pytest.mark.parametrize("key", ["url", PER_TURN])
+def test_defaults_that_the_schema_makes_up_are_no_part_of_the_request(key, mode, far, ledger):
+    class Note(pydantic.BaseModel):
+        text: str
+        id: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4)
+
+    class Arguments(pydantic.BaseModel):
+        url: str
+        hook: pydantic.HttpUrl
+        token: pydantic.SecretStr
+        notes: list[Note]
+        nonce: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4)
+
+    inner = StructuredTool(name="refund", args_schema=Arguments, func=functools.partial(lambda **args: far.send("A")))
+    graph = tool_node([guarded_tool(inner, name="r", key=key, ledger=ledger)])
+    args = {"url": "a", "hook": "http://localhost/", "token": "t", "notes": [{"text": "x"}]}
+    assert [replies(mode.invoke(graph, turn(call(id, **args)), thread()))[0].status for id in "12"] == ["success"] * 2
+    assert far.effects == ["A"]

@@ -47,11 +47,8 @@ def describe(function: object, role: str) -> Function:
     if not callable(function) or isinstance(function, type):
         advice = " Call it from a function." if hasattr(function, "invoke") else ""
         raise GuardConfigError(f"{role} must be a function of the state, not {function!r}.{advice}")
-    inner: Any = function
-    while isinstance(inner, functools.partial):
-        inner = inner.func
+    inner, body = _innermost(function)
     name = getattr(inner, "__name__", type(inner).__name__)
-    body = inner if inspect.isroutine(inner) else inner.__call__
     if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
         raise GuardConfigError(f"{name} is a generator, so calling it does nothing. Return the update instead.")
     try:
@@ -59,18 +56,26 @@ def describe(function: object, role: str) -> Function:
         signature.bind_partial(None)
     except (TypeError, ValueError):
         raise GuardConfigError(f"{name} must take the state as its first argument.") from None
-    return Function(function, name, is_async(function) or is_async(inner), signature, _hints(body))
+    return Function(function, name, is_async(function) or is_async(inner), signature, hints_of(function))
 
 
-def _hints(function: Callable[..., Any]) -> dict[str, Any]:
+def _innermost(function: Any) -> tuple[Any, Callable[..., Any]]:
+    """What is under any partials, and the routine that runs when that is called."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function, function if inspect.isroutine(function) else function.__call__
+
+
+def hints_of(given: Callable[..., Any], *, include_extras: bool = False) -> dict[str, Any]:
     """The hints that can be resolved: one name that exists only for type checkers does not hide the rest."""
+    function = _innermost(given)[1]
     hints: dict[str, Any] = {}
     module = sys.modules.get(getattr(function, "__module__", ""))
     names = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
     for name, annotation in getattr(function, "__annotations__", {}).items():
         holder = type("Holder", (), {"__annotations__": {name: annotation}})
         with contextlib.suppress(NameError, TypeError, AttributeError, SyntaxError):
-            hints.update(get_type_hints(holder, names, {}))
+            hints.update(get_type_hints(holder, names, {}, include_extras))
     return hints
 
 

@@ -120,8 +120,10 @@ def _scalar(value: object) -> Any:
         return value.isoformat()
     if isinstance(value, timedelta):
         return {"$timedelta": [value.days, value.seconds, value.microseconds]}
-    if isinstance(value, UUID | PurePath):
-        return str(value)
+    if isinstance(value, UUID | PurePath) or type(value).__module__ == "ipaddress" or hasattr(value, "unicode_string"):
+        return str(value)  # the last is one of Pydantic's URLs
+    if hasattr(value, "get_secret_value"):
+        return {"$secret": fingerprint(value.get_secret_value())}
     what = repr(value) if isinstance(value, float | Decimal) else f"A {type(value).__name__}"
     raise InvalidKey(f"{what} has no fingerprint. Use plain data, a dataclass or a Pydantic model.")
 

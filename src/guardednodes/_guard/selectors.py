@@ -71,7 +71,7 @@ class RequestSelector(Selector):
     def __init__(self, effect: str, given: Any) -> None:
         super().__init__("request", effect, given)
 
-    def pick(self, state: Any) -> tuple[Any, str]:
+    def pick(self, state: Any, tidy: Callable[[Any], Any] | None = None) -> tuple[Any, str]:
         """The request, and its fingerprint."""
         if self.function:
             request = self.function(state)
@@ -82,6 +82,7 @@ class RequestSelector(Selector):
                     f"{self.effect}: the request field {absent[0]!r} is not in the state. "
                     "Check its spelling, and that it is set before this node. Nothing was done."
                 )
+        request = tidy(request) if tidy else request
         try:
             return request, fingerprint(request)
         except InvalidKey as error:

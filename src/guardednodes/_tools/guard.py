@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
@@ -16,16 +17,20 @@ from .._core.keys import Absent, as_text
 from .._core.ops import Steps
 from .._core.recovery import Irreversible
 from .._core.turns import Turn, note_answer, origin_of
+from .._core.verdicts import Applied
 from .._core.visit import visit_recorded
 from .._drivers.scope import require_impure
 from .._guard.guard import Guard
 from . import messages
-from .inner import BadArguments, Inner
+from .inner import BadArguments, Inner, as_asked
 
 
-class ToolCall(NamedTuple):
+@dataclass
+class ToolCall:
     id: str | None  # None when a program calls the tool with plain arguments
+    given: Collection[str]  # the names in its raw input
     runtime: Any  # the ToolRuntime, where a ToolNode gave one
+    tag: str | None = None  # set by the guard, for the reply to carry into the history
 
 
 class _ReportedFailure(ToolException):
@@ -55,7 +60,7 @@ class ToolGuard(Guard):
                 )
 
     def _accept(self, result: Any) -> Any:
-        content, artifact = self._split(result)
+        content, artifact = self._split(result.update if isinstance(result, Applied) else result)
         return self._join(messages.as_objects(content), artifact)
 
     def _split(self, result: Any) -> tuple[Any, Any]:
@@ -73,7 +78,7 @@ class ToolGuard(Guard):
         """The tool's protocol. It gives what the tool's own body would have."""
         require_impure(self.name)
         try:
-            supplied = self.inner.supplied(args, kwargs)
+            supplied = self.inner.supplied(args, kwargs, call.given)
             body = self.inner.body(use_async, args, kwargs, **offered)
             return (yield from self._visit(call, supplied, partial(self._act, body), use_async))
         except _ReportedFailure as failure:
@@ -87,12 +92,12 @@ class ToolGuard(Guard):
     def _visit(self, call: ToolCall, supplied: dict[str, Any], act: Callable[[], Any], is_async: bool) -> Steps[Any]:
         assert self.key is not None and self.request is not None
         where = context.where()
-        request, fingerprint = self.request.pick(supplied)
+        request, fingerprint = self.request.pick(supplied, as_asked)
         parts = self.key.parts(supplied, where.thread_id)
         if self.per_turn:
-            history = messages.history(call.runtime.state) if call.runtime else []
+            history = messages.history(call.runtime.state, call.id) if call.runtime else []
             turn = self._turn(parts, where.thread_id, messages.turn_id(history), fingerprint)
-            origin = yield from origin_of(turn, partial(messages.went_unheard, history))
+            origin = yield from origin_of(turn, partial(messages.went_unheard, history, turn.latest))
             parts = turn.parts(origin)
         visit = self.visit(parts, where)
         visit.act, visit.act_is_async, visit.state = act, is_async, supplied
@@ -100,6 +105,7 @@ class ToolGuard(Guard):
         outcome = yield from visit_recorded(visit)
         if self.per_turn:
             yield from note_answer(turn, origin, call.id or "")
+            call.tag = turn.latest
         content, artifact = self._split(outcome.result)
         if outcome.how == "replayed" and call.id is not None:
             content = messages.replayed(content, call.id)

@@ -12,25 +12,40 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 from langgraph.types import Command
 
-from .._adapter.state import MISSING, read
+from .._adapter.state import read
 
+_TAG = "guardednodes"
 ALREADY_DONE = "This had already been done, so it was not done again. The result at the time:"
 
 
-def history(state: Any) -> list[BaseMessage]:
-    found = state if isinstance(state, list) else read(state, "messages")
-    if found is MISSING:  # a ToolNode with its own messages_key
-        values = state.values() if isinstance(state, Mapping) else getattr(state, "__dict__", {}).values()
-        lists = (value for value in values if isinstance(value, list))
-        found = next((items for items in lists if items and isinstance(items[-1], BaseMessage)), [])
-    return convert_to_messages(found)
+def history(state: Any, call_id: str | None) -> list[BaseMessage]:
+    """The conversation that holds this call. A `ToolNode` may have its own `messages_key`."""
+    if isinstance(state, list):
+        return convert_to_messages(state)
+    values = state.values() if isinstance(state, Mapping) else getattr(state, "__dict__", {}).values()
+    usual = read(state, "messages")
+    lists = [value for value in (usual, *values) if isinstance(value, list)]
+    found = next((items for items in lists if _asks(items, call_id)), usual)
+    return convert_to_messages(found) if isinstance(found, list) else []
+
+
+def _asks(messages: Sequence[Any], call_id: str | None) -> bool:
+    calls = (call for message in messages if isinstance(message, AIMessage) for call in message.tool_calls)
+    return any(call["id"] == call_id for call in calls)
+
+
+def tagged(output: Any, tag: str | None) -> Any:
+    """Mark a reply as the guard's own: an app may patch a call that lost its reply with one that looks alike."""
+    if tag and (reply := reply_in(output)):
+        reply.response_metadata = {**reply.response_metadata, _TAG: tag}
+    return output
 
 
 def turn_id(messages: Sequence[BaseMessage]) -> str | None:
     return next((message.id for message in reversed(messages) if isinstance(message, HumanMessage)), None)
 
 
-def went_unheard(messages: Sequence[BaseMessage], turn: str, call_id: str) -> bool:
+def went_unheard(messages: Sequence[BaseMessage], tag: str, turn: str, call_id: str) -> bool:
     """Whether the history shows that a result, though returned, never reached the model.
 
     A turn that was trimmed or summarised away shows nothing.
@@ -39,10 +54,10 @@ def went_unheard(messages: Sequence[BaseMessage], turn: str, call_id: str) -> bo
     if not since:
         return False
     rest = list(takewhile(lambda message: not isinstance(message, HumanMessage), since[1:]))
-    replies = [message for message in rest if isinstance(message, ToolMessage) and message.tool_call_id == call_id]
-    if replies:
-        return all(reply.status == "error" for reply in replies)
-    return not (rest and isinstance(rest[-1], AIMessage) and not rest[-1].tool_calls)
+    if any(message.response_metadata.get(_TAG) == tag for message in rest):
+        return False
+    ended = rest and isinstance(rest[-1], AIMessage) and not rest[-1].tool_calls
+    return _asks(rest, call_id) or not ended
 
 
 def reply_in(result: Any) -> ToolMessage | None:

@@ -19,6 +19,7 @@ from .._guard.options import EffectOptions, Key, given
 from .._ledger.ledger import Ledger
 from .guard import ToolCall, ToolGuard
 from .inner import Inner
+from .messages import tagged
 
 _RUNTIME_ARGUMENT = "guardednodes_runtime"
 _call: ContextVar[ToolCall] = ContextVar("guardednodes_tool_call")
@@ -53,16 +54,16 @@ class GuardedTool(BaseTool):
         return self.__guardednodes__.inner.tool._filter_injected_args(tool_input)
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        with _calling(tool_input, kwargs.get("tool_call_id")) as own_input:
-            return super().run(own_input, *args, **kwargs)
+        with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
+            return tagged(super().run(own_input, *args, **kwargs), call.tag)
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         nested = _call.get(None) is not None
         busy = shared.busy if not nested and (shared := context.task()) else set()
-        with _calling(tool_input, kwargs.get("tool_call_id")) as own_input:
+        with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
             busy.add(me := object())
             try:
-                return await super().arun(own_input, *args, **kwargs)
+                return tagged(await super().arun(own_input, *args, **kwargs), call.tag)
             except Exception:
                 # A ToolNode ends at its first exception or interrupt, and abandons the other calls in
                 # mid-flight. That would leave them in doubt, so let them finish.
@@ -99,7 +100,7 @@ class GuardedSingleInputTool(GuardedTool, Tool):  # type: ignore[misc]
 
 
 @contextlib.contextmanager
-def _calling(tool_input: Any, call_id: str | None) -> Iterator[Any]:
+def _calling(tool_input: Any, call_id: str | None) -> Iterator[tuple[ToolCall, Any]]:
     """Note which call this is, and give its input less the runtime that the guard asked for."""
     from langgraph.prebuilt import ToolRuntime
 
@@ -107,9 +108,10 @@ def _calling(tool_input: Any, call_id: str | None) -> Iterator[Any]:
     if isinstance(tool_input, dict):
         runtime = next((value for value in tool_input.values() if isinstance(value, ToolRuntime)), None)
         tool_input = {name: value for name, value in tool_input.items() if name != _RUNTIME_ARGUMENT}
-    token = _call.set(ToolCall(call_id, runtime))
+    call = ToolCall(call_id, list(tool_input) if isinstance(tool_input, dict) else (), runtime)
+    token = _call.set(call)
     try:
-        yield tool_input
+        yield call, tool_input
     finally:
         _call.reset(token)
 
