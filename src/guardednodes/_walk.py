@@ -10,6 +10,8 @@ from ._guard.guard import Guard, behind
 
 def builder_of(graph: object) -> Any:
     """The `StateGraph` of a compiled graph, the graph itself if it is one, or None."""
+    while hasattr(graph, "bound"):  # as from with_retry
+        graph = graph.bound
     builder = getattr(graph, "builder", graph)
     return builder if hasattr(builder, "nodes") and hasattr(builder, "waiting_edges") else None
 

@@ -59,3 +59,11 @@ def test_it_follows_routers_and_looks_into_subgraphs_and_tool_nodes(world, far, 
     ]
     with pytest.raises(GuardConfigError, match="StateGraph"):
         check_graph(a)
+
+
+def test_what_a_parent_does_to_the_guards_in_its_subgraph(world):
+    a = world.step("a")
+    inner = chain(world.step("e", Irreversible, flag="a"), schema=Job).with_retry()
+    builder = StateGraph(Job).add_node(a).add_node("inner", inner, cache_policy=CachePolicy())
+    builder.add_node(rollback_node(a)).add_edge("inner", "rollback")
+    assert [finding.code for finding in check_graph(builder)] == ["cached", "rollback-after", "shared-flag"]

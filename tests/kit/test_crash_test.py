@@ -10,16 +10,17 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import interrupt
-from support.agents import Model, asks, call, refund_tool, say
+from support.agents import Model, asks, call, refund_tool, say, tool_node
 from support.far_end import FarEnd
 from support.modes import Mode
 from support.plans import JOB, Job, Refused, World
 from support.processes import eventually
 from support.shop import DAY, ORDER, RETRY, Order, chain, charge_node
 
-from guardednodes import GuardConfigError, Irreversible, NotApplied, Plan, RolledBack, SQLiteLedger
+from guardednodes import GuardConfigError, Irreversible, NotApplied, Plan, RolledBack, SQLiteLedger, guarded_node
 from guardednodes.testing import crash_test
 
 
@@ -111,9 +112,14 @@ def test_it_finds_an_effect_that_is_lost(observe):
             (folder / "mark").touch()
             return {"charged": seen}
 
-        return chain(
-            mark, lambda state: None if state["charged"] else {"receipt": far(folder).send("A")}, checkpointer=saver
+        def mail(state):
+            return None if state["charged"] else {"receipt": far(folder).send("A")}
+
+        # A gate that then refuses is no doubt, and must not hide the loss.
+        gate = guarded_node(
+            lambda state: None, flag="charged", recovery=Irreversible(check=lambda state: "receipt" in state)
         )
+        return chain(mark, mail, lambda state: gate({**state, "charged": False}), checkpointer=saver)
 
     assert outcomes(crash_test(build, ORDER, observe=observe, only="kill after @ mark #1")) == {"lost"}
 
@@ -219,3 +225,27 @@ def test_a_wrong_argument_is_refused():
     with pytest.raises(GuardConfigError, match="build must be a function"):
         crash_test(chain(lambda state: None), ORDER, observe=charges)
     assert "checkpointer" in crash_test(lambda folder, saver: guarded()(folder, None), ORDER, observe=charges).problem
+
+
+def test_two_workers_overlap_inside_a_node_that_looks_and_then_acts():
+    def build(folder, saver):
+        def charge(state):
+            if not charges(folder):
+                far(folder).send("A")
+
+        return chain(charge, checkpointer=saver)
+
+    assert [case.id for case in crash_test(build, ORDER, observe=charges).failures] == ["two workers @ charge #1"]
+
+
+def test_an_async_tool_runs_even_where_its_errors_are_handled():
+    def build(folder, saver):
+        @tool
+        async def refund(order_id: str, cents: int) -> str:
+            """Refund an order."""
+            return far(folder).send(order_id)
+
+        return tool_node([refund], saver, handle_tool_errors=True)
+
+    report = crash_test(build, {"messages": [asks(call())]}, observe=charges, only="kill after @ tools #1")
+    assert outcomes(report) == {"repeated"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,9 +16,25 @@ NotAppliedWhen: TypeAlias = (
 )
 
 
-def require_callable(value: object, argument: str, *, optional: bool = False) -> None:
-    if not callable(value) and not (optional and value is None):
+def require_callable(value: object, argument: str, *, optional: bool = False, takes: int | None = 1) -> None:
+    """A callback that can't start would be found only when it is needed, and would look like a doubt."""
+    if optional and value is None:
+        return
+    if not callable(value):
         raise GuardConfigError(f"{argument} must be a function, not {value!r}.")
+    if inspect.isgeneratorfunction(value) or inspect.isasyncgenfunction(value):
+        raise GuardConfigError(f"{argument} is a generator, so calling it does nothing. Use return, not yield.")
+    try:
+        signature = inspect.signature(value, follow_wrapped=False)
+    except ValueError:  # a built-in that does not say
+        return
+    try:
+        if takes is not None:
+            signature.bind(*[None] * takes)
+    except TypeError:
+        raise GuardConfigError(
+            f"{argument} is called with {takes} positional argument(s), but takes {signature}."
+        ) from None
 
 
 def require_bool(value: object, argument: str) -> None:

@@ -16,12 +16,12 @@ from typing import Any
 from .._core.errors import summary
 from ._advice import advise
 from ._delivery import Delivery, Ending, Job
-from ._faults import END, FAULTS, LOST_REPLY, REDELIVERY, TIME_TRAVEL, TWO_WORKERS, Place
+from ._faults import END, FAULTS, HEAD_START, LOST_REPLY, REDELIVERY, TIME_TRAVEL, TWO_WORKERS, Place
+from ._lockstep import Lockstep
 from ._report import Case, Outcome
 from ._workers import Worker
 from ._worlds import exceeds, settled, tally
 
-_HEAD_START = 2.0  # seconds that a second worker gets, if it neither ends nor is seen to wait for the first
 _brief = reprlib.Repr()
 _brief.maxlist = _brief.maxdict = 12
 _brief.maxstring = _brief.maxother = 200
@@ -41,8 +41,8 @@ class _World:
     timeout: float
     stack: contextlib.ExitStack
 
-    def start(self, start: Any, fault: str | None = None, at: str | None = None, traced: bool = False) -> Worker:
-        worker = Worker(Delivery(self.job, self.folder, self.scratch, start, fault, at, traced), self.timeout)
+    def start(self, start: Any, fault: str | None = None, at: str | None = None, **more: Any) -> Worker:
+        worker = Worker(Delivery(self.job, self.folder, self.scratch, start, fault, at, **more), self.timeout)
         self.stack.callback(worker.stop)
         return worker
 
@@ -114,6 +114,10 @@ class Bench:
     def try_case(self, fault: str, place: Place) -> Case:
         with self._fresh() as world:
             outcome, detail = self._judge(world, self._inject(world, fault, place))
+        acts = place.node in self._acting and place.name.startswith(f"{place.node} #")
+        if fault == TWO_WORKERS and acts and outcome == "safe":
+            with self._fresh() as world:
+                outcome, detail = self._judge(world, self._side_by_side(world, place))
         levels = self._trace.levels
         weakest = sorted(self._acting, key=lambda node: (levels.get(node) == "ledger", node != place.node))
         node = weakest[0] if weakest else place.node
@@ -127,17 +131,27 @@ class Bench:
         endings = []
         if fault == TWO_WORKERS:
             worker.wait(until=lambda: world.has("struck"))
-            second, deadline = world.start("resume"), time.monotonic() + _HEAD_START
+            second, deadline = world.start("resume"), time.monotonic() + HEAD_START
             second.wait(until=lambda: world.has("waiting") or time.monotonic() > deadline)
             (world.scratch / "go").touch()
             endings.append(second.ending())
         endings.append(worker.ending())
+        return self._recover(world, endings, place, "input" if fault == REDELIVERY else "resume")
+
+    def _side_by_side(self, world: _World, place: Place) -> Ending:
+        lockstep = Lockstep(place.node)
+        first = world.start("input", None, place.name, lockstep=lockstep)
+        first.wait(until=lambda: world.has("struck"))
+        second = world.start("resume", lockstep=lockstep.other_side())
+        return self._recover(world, [first.ending(), second.ending()], place, "resume")
+
+    def _recover(self, world: _World, endings: list[Ending], place: Place, start: str) -> Ending:
         if late := [ending for ending in endings if ending.how == "timed out"]:
             return late[0]
         if not world.has("struck"):
             return Ending("timed out", f"this run never reached {place.name}")
         if any(ending.how in ("killed", "raised") for ending in endings):
-            return world.start("input" if fault == REDELIVERY else "resume").ending()
+            return world.start(start).ending()
         return next((ending for ending in endings if ending.how != "finished"), endings[0])
 
     def _judge(self, world: _World, ending: Ending) -> tuple[Outcome, str]:

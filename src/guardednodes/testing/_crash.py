@@ -48,8 +48,8 @@ def crash_test(
     """
     if not hasattr(os, "fork"):
         raise GuardConfigError("crash_test needs fork and SIGKILL. Run it on Linux, macOS or WSL.")
-    for name, function in (("build", build), ("observe", observe), ("reset", reset)):
-        require_callable(function, f"crash_test's {name}", optional=name == "reset")
+    for name, function, takes in (("build", build, 2), ("observe", observe, 1), ("reset", reset, None)):
+        require_callable(function, f"crash_test's {name}", optional=name == "reset", takes=takes)
         if is_async(function):
             raise GuardConfigError(f"crash_test's {name} must be a plain function. The graph itself may be async.")
     if not (callable(answers) or isinstance(answers, list | tuple)):

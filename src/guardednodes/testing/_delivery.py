@@ -14,15 +14,17 @@ from typing import Any, Literal
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
-from guardednodes import EffectInDoubt, GuardError, RolledBack, answer
+from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck, RolledBack, StaleFlag, answer
 
 from .._core.errors import summary
 from .._drivers import run as drivers
 from ._faults import Injector, Level, Place
+from ._lockstep import Lockstep
 from ._worlds import Tally, tally
 
 RESUMES = 2  # after an exception, as a queue would try again
 MOST_PAUSES = 200
+_STOPS = (EffectInDoubt, RollbackStuck, EffectUndone, KeyConflict, StaleFlag)  # the guard saying that it can't know
 
 
 @dataclass
@@ -61,11 +63,12 @@ class Delivery:
     fault: str | None = None
     at: str | None = None
     traced: bool = False
+    lockstep: Lockstep | None = None
 
     def run(self) -> Ending:
         """In a process of its own."""
         ending = self._ending = Ending("finished")
-        injector = drivers.hook = Injector(self.scratch, self.fault, self.at)
+        injector = drivers.hook = Injector(self.scratch, self.fault, self.at, self.lockstep)
         if self.traced:
             injector.on_after = lambda place: self._observe(place.node)
         given = self.job.config
@@ -83,12 +86,14 @@ class Delivery:
             pass
         except Exception as error:
             ending.detail = summary(error)
-            ending.how = "stopped" if isinstance(error, GuardError) else "raised"
+            ending.how = "stopped" if isinstance(error, _STOPS) else "raised"
             if isinstance(error, RolledBack):
                 ending.how = "rolled back"
         else:
             if self.job.raises and ending.how == "finished" and self.job.script is None:
                 ending.how, ending.detail = "raised", f"it finished, but raises={self.job.raises!r} was expected"
+        if injector.met_async_tool and not self.job.is_async:  # error handling may have hidden it
+            ending.how, ending.detail = "raised", "NotImplementedError: a tool is async only"
         if injector.doubts and ending.how == "finished":  # middleware turned it into text
             ending.how, ending.detail = "stopped", "EffectInDoubt: the run went on, with an effect in doubt"
         ending.places, ending.levels, ending.undid = injector.places, injector.levels, injector.undid

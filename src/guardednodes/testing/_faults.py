@@ -18,10 +18,12 @@ from langgraph.config import get_config
 from guardednodes import LedgerError
 
 from .._core.ops import Call, Op, Report, Sleep, Write
+from ._lockstep import Lockstep
 
 KILL_BEFORE, KILL_AFTER, LOST_REPLY = "kill before", "kill after", "lost reply"
 REDELIVERY, TWO_WORKERS, TIME_TRAVEL = "redelivery", "two workers", "time travel"
 FAULTS = (KILL_BEFORE, KILL_AFTER, LOST_REPLY, REDELIVERY, TWO_WORKERS, TIME_TRAVEL)
+HEAD_START = 2.0  # seconds that one worker waits for another which shows no sign of coming
 Level = Literal["none", "flag", "key", "ledger"]
 
 
@@ -42,12 +44,13 @@ class Injector(BaseCallbackHandler):
     raise_error = True
     run_inline = True
 
-    def __init__(self, scratch: Path, fault: str | None, at: str | None) -> None:
+    def __init__(self, scratch: Path, fault: str | None, at: str | None, lockstep: Lockstep | None) -> None:
         self.places: list[Place] = []
         self.levels: dict[str, Level] = {}
         self.doubts: set[str | None] = set()
         self.raised: set[str] = set()
-        self.undid = False
+        self.undid = self.met_async_tool = False
+        self._lockstep = lockstep
         self.on_after: Callable[[Place], None] | None = None
         self._scratch, self._fault, self._at = scratch, fault, at
         self._counts: Counter[str] = Counter()
@@ -66,6 +69,9 @@ class Injector(BaseCallbackHandler):
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._leave(run_id, None)
+
+    def on_tool_error(self, error: BaseException, **kwargs: Any) -> None:
+        self.met_async_tool |= isinstance(error, NotImplementedError)
 
     def before(self, op: Op) -> None:
         if isinstance(op, Sleep):
@@ -97,6 +103,10 @@ class Injector(BaseCallbackHandler):
             self.places.append(place)
         if self._fault == KILL_BEFORE and self._strikes(place):
             os.kill(os.getpid(), signal.SIGKILL)
+        # The first worker waits at its place. The second resumes the thread, so it comes to that node next.
+        if self._lockstep and (self._strikes(place) if self._at else name == self._lockstep.node):
+            lockstep, self._lockstep, self._at = self._lockstep, None, None
+            lockstep.join(HEAD_START)
 
     def _leave(self, run: object, lost: type[Exception] | None) -> None:
         """`lost` is what a lost reply looks like here. A place that raised has no reply to lose."""

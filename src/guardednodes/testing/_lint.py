@@ -11,7 +11,7 @@ from guardednodes import GuardConfigError
 from .._guard.guard import Guard
 from .._guard.node import NodeGuard
 from .._recovery_nodes import Covers
-from .._walk import about, builder_of, builders_in, guards_at
+from .._walk import about, builder_of, builders_in, guards_at, guards_in
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ def check_graph(graph: Any) -> list[Finding]:
 
 def _class(guard: Guard) -> str:
     return guard.step_class if isinstance(guard, NodeGuard) else "irreversible"
+
+
+def _flag(guard: Guard) -> str | None:
+    return guard.flag if isinstance(guard, NodeGuard) else None
 
 
 class _Shape:
@@ -83,25 +87,34 @@ class _Shape:
 
     def findings(self) -> Iterator[Finding]:
         flags: dict[str, tuple[Guard, str]] = {}
-        for node, guard in self.guards:
-            for code, message in self._problems(node, guard, flags):
-                yield Finding(code, self.path + node, message)
+        for node, spec in self._builder.nodes.items():
+            own = guards_at(spec.runnable)
+            problems = [problem for guard in own for problem in self._of_guard(guard, spec)]
+            problems += self._of_place(node, spec, [*own, *guards_in(spec.runnable)], flags)
+            yield from (Finding(code, self.path + node, message) for code, message in problems)
 
-    def _problems(self, node: str, guard: Guard, flags: dict[str, tuple[Guard, str]]) -> Iterator[tuple[str, str]]:
-        spec = self._builder.nodes[node]
+    def _of_guard(self, guard: Guard, spec: Any) -> Iterator[tuple[str, str]]:
         if guard.ledger is None and _class(guard) != "idempotent":
             unless = ", unless the far end honours current_key(). Add" if guard.key else ". Add name=, key= and"
             yield "crash-window", f"A crash or a lost reply before the checkpoint repeats it{unless} ledger=."
-        if spec.cache_policy:
+        # With a ledger, a node that can't see its flag replays, as a Send's target does.
+        fields = self._builder.channels if guard.ledger else self._builder.schemas[spec.input_schema]
+        if (flag := _flag(guard)) and flag not in fields and "__root__" not in fields:
+            yield "missing-flag", f"The flag {flag!r} is not in its state schema. Add it, as a Flag."
+
+    def _of_place(
+        self, node: str, spec: Any, guards: list[Guard], flags: dict[str, tuple[Guard, str]]
+    ) -> Iterator[tuple[str, str]]:
+        """What this graph does to the guards at a node, or in its subgraph."""
+        defaults = getattr(self._builder, "_node_defaults", None)  # compiling copies them to the nodes
+        if guards and (spec.cache_policy or getattr(defaults, "cache_policy", None)):
             yield "cached", "A cache hands one thread's result to another, and hides the guard. Drop cache_policy."
-        if _class(guard) == "irreversible":
+        if any(_class(guard) == "irreversible" for guard in guards):
             for other in sorted(self._after(node, past_commits=False)):
                 if self._decision(other) == "rollback":
                     yield "rollback-after", f"It can't be undone, yet {other} can follow it. Run it after the commit."
-        if isinstance(guard, NodeGuard) and guard.flag:
-            # With a ledger, a node that can't see its flag replays, as a Send's target does.
-            fields = self._builder.channels if guard.ledger else self._builder.schemas[spec.input_schema]
-            if guard.flag not in fields and "__root__" not in fields:
-                yield "missing-flag", f"The flag {guard.flag!r} is not in its state schema. Add it, as a Flag."
-            if (first := flags.setdefault(guard.flag, (guard, node)))[0] is not guard:
-                yield "shared-flag", f"It shares the flag {guard.flag!r} with {first[1]}. Give each guard its own."
+        for guard in guards:
+            if (flag := _flag(guard)) and (flag in self._builder.channels or "__root__" in self._builder.channels):
+                first, at = flags.setdefault(flag, (guard, node))
+                if first is not guard and at != node:
+                    yield "shared-flag", f"It shares the flag {flag!r} with {at}. Give each guard its own."

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, Literal, get_args
 
 from guardednodes import GuardConfigError, ImpureNode, pure_node
@@ -37,10 +38,15 @@ _EVENTS: dict[str, tuple[Allowance, str, int]] = {
 }
 
 
+def _bystanders() -> set[threading.Thread]:
+    """The threads that were here first, but for those of pools, to which the node may hand work."""
+    return {thread for thread in threading.enumerate() if not thread.name.startswith("ThreadPoolExecutor")}
+
+
 @dataclass(eq=False)
 class _Watch:
     allow: Collection[str]
-    bystanders: set[threading.Thread] = field(default_factory=lambda: set(threading.enumerate()))
+    bystanders: set[threading.Thread] = field(default_factory=_bystanders)
     offences: list[str] = field(default_factory=list)
 
 
@@ -65,6 +71,9 @@ def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allow
         given, watch = copy.deepcopy(state), _Watch(allowed)
         token = _watch.set(watch)
         _watches.append(watch)
+        profiler, thread_profiler = sys.getprofile(), threading.getprofile()
+        sys.setprofile(_profile)
+        threading.setprofile(_profile)
         try:
             results.append(
                 drive(_call(functools.partial(wrapped, given, **kwargs), is_async(wrapped)), None, context.ask)
@@ -75,6 +84,8 @@ def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allow
             if not watch.offences:
                 raise
         finally:
+            sys.setprofile(profiler)
+            threading.setprofile(thread_profiler)
             _watches.remove(watch)
             _watch.reset(token)
         if "mutation" not in allowed and not _same(given, state):
@@ -107,6 +118,14 @@ def _same(one: Any, other: Any) -> bool:
 def _listen() -> None:
     """An audit hook can't be removed, so there is one, which is idle unless a node is being watched."""
     sys.addaudithook(_audit)
+
+
+def _profile(frame: FrameType, event: str, arg: object) -> None:
+    """These drivers connect through a C library, which raises no audit event."""
+    if event == "call" and frame.f_code.co_name == "connect":
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in ("psycopg", "psycopg2"):
+            _audit("socket.connect", (None, "Postgres"))
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
