@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from ._adapter import context, updates
 from ._adapter.dual import DualNode
-from ._adapter.state import fields
+from ._adapter.state import as_schema_so_far, fields, typed_dict
 from ._core.commit import commit_found
 from ._core.errors import GuardConfigError
 from ._core.keys import Absent
@@ -90,8 +90,10 @@ def _targets(name: str, guards: Sequence[NodeGuard], state: Any) -> list[Target]
     targets = []
     for guard in guards:
         assert guard.key is not None
+        hint = guard.function.state_hint
+        view = as_schema_so_far(hint, state) if fields(hint) else state
         try:
-            targets.append(guard.target(guard.key.parts_so_far(state, where.thread_id), where, guard.flag_in(state)))
+            targets.append(guard.target(guard.key.parts_so_far(view, where.thread_id), where, guard.flag_in(view)))
         except Absent:
             continue
     return targets
@@ -107,4 +109,8 @@ def _node(covers: Covers, protocol: Callable[[Any], Steps[Any]]) -> DualNode:
         guard.function.is_async or any(is_async(function) for _, function in guard.follow_ups.values())
         for guard in guards
     )
-    return DualNode(covers.decision, protocol, guards[0].store if guards else None, about=covers, awaits=awaits)
+    # It must see what its guards see. One with no hint sees the graph's state, and then so does this node.
+    hinted = guards and all(fields(guard.function.state_hint) for guard in guards)
+    schema = typed_dict("Covered", _schema(guards)) if hinted else None
+    store = guards[0].store if guards else None
+    return DualNode(covers.decision, protocol, store, about=covers, awaits=awaits, input_schema=schema)

@@ -170,11 +170,13 @@ def test_a_worker_frozen_past_its_lease_causes_no_second_effect_and_overwrites_n
 
 
 def test_a_late_success_that_cannot_have_been_deduplicated_is_logged_as_an_error(far, opener, caplog):
-    ledger = opener(lease=timedelta(seconds=0.1))
+    ledger = opener(lease=timedelta(seconds=0.5))
     ledger._store.leases._renew = lambda held: None
-    far.before.append(
-        lambda: (time.sleep(0.15), charge_node(far, opener(), reconcile=far.reconcile, in_flight_for=NOW)(ORDER))
-    )
+
+    def take_over():
+        charge_node(far, opener(), reconcile=far.reconcile, in_flight_for=NOW)(ORDER)
+
+    far.before.append(lambda: finish(start(take_over)))
     charge_node(far, ledger)(ORDER)
     assert [record.decision for record in caplog.records if record.levelname == "ERROR"] == ["late_success"]
     assert only(ledger).update == {"receipt": "rcpt-1"}
@@ -241,7 +243,7 @@ def test_check_finds_open_work_and_prune_leaves_it_alone(far, ledger):
     )
     pruned, *rest = ledger.entries()
     assert (pruned.status, pruned.request, pruned.update, pruned.history, rest) == ("done", None, None, (), before[1:])
-    with pytest.raises(LedgerError, match="already done.*pruned"):
+    with pytest.raises(LedgerError, match=r"already done.*pruned"):
         charge_node(far, ledger, name="settled", request="amount")(ORDER)
     with pytest.raises(KeyConflict, match="pruned"):
         charge_node(far, ledger, name="settled", request="amount")({**ORDER, "amount": 1})
@@ -307,3 +309,46 @@ def test_many_async_effects_share_a_few_threads_and_keep_their_leases(opener):
     asyncio.run(main())
     assert sorted(done) == [(0, []), *((n, False) for n in range(1, 200))]
     assert max(most) <= 13
+
+
+def test_re_sends_do_not_keep_a_doubt_looking_young(far, ledger):
+    far.before.extend([ConnectionError(), ConnectionError()])
+    node = charge_node(far, ledger, dedupes_for=DAY)
+    attempt(node, ORDER)
+    time.sleep(0.3)
+    attempt(node, ORDER)
+    assert [entry.attempts for entry in ledger.check(timedelta(seconds=0.3))] == [2]
+
+
+def test_an_intent_that_took_longer_than_its_lease_is_not_acted_on(mode, far, opener, monkeypatch):
+    ledger = opener(lease=timedelta(seconds=0.2))
+    database = ledger._store.database
+    with monkeypatch.context() as patch, pytest.raises(LedgerError, match="nothing was sent"):
+        apply = database.apply
+        patch.setattr(
+            database, "apply", lambda statements, sync: time.sleep(0.25 * sync) or apply(statements, sync=sync)
+        )
+        mode.call(charge_node(far, ledger, mode), ORDER)
+    assert far.effects == []
+    mode.call(charge_node(far, opener(), mode), ORDER)
+    assert far.keys == [ID]
+
+
+def test_a_live_holder_whose_renewals_were_held_up_is_not_overtaken(far, opener):
+    ledger, others = opener(lease=timedelta(seconds=0.6)), []
+    leases, renew = ledger._store.leases, ledger._store.leases._renew
+    leases._renew = lambda held: None
+
+    def second_worker():
+        node = charge_node(far, opener(), reconcile=far.reconcile, in_flight_for=timedelta(seconds=1))
+        assert node(ORDER)["receipt"] == "rcpt-1"
+
+    def outage_then_a_slow_send():
+        others.append(start(second_worker))
+        eventually(lambda: only(ledger).error)
+        leases._renew = renew
+        time.sleep(1.5)
+
+    far.before.append(outage_then_a_slow_send)
+    charge_node(far, ledger)(ORDER)
+    assert (finish(others[0]), far.effects) == (0, ["A"])

@@ -22,6 +22,7 @@ from support.shop import DAY, ORDER, RETRY, Order, chain, charge_node
 
 from guardednodes import (
     PER_THREAD,
+    Applied,
     EffectInDoubt,
     Flag,
     GuardConfigError,
@@ -136,7 +137,7 @@ def test_a_command_keeps_its_drawn_edges_and_a_skip_keeps_its_route(level, mode,
 
 @pytest.mark.parametrize("command", [Command(goto="x"), Command(graph=Command.PARENT)])
 def test_a_route_that_a_skip_would_lose_gets_a_warning(command):
-    with pytest.warns(UserWarning, match="ledger would replay"):
+    with pytest.warns(UserWarning, match="can replay it"):
         guarded_node(lambda state: command, flag="charged")({"charged": False})
 
 
@@ -347,3 +348,25 @@ def test_a_type_checker_sees_the_state_type(tmp_path):
     )
     flagged = {int(line.split(":")[1]) for line in run.stdout.splitlines() if ": error:" in line}
     assert flagged == {n for n, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# wrong")}, run.stdout
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        Command(update=[("log", [1]), ("log", [2])]),
+        [Command(update={"log": [1]}), {"log": [2]}],
+        Applied({"log": [1, 2]}),
+    ],
+)
+def test_other_spellings_of_an_update(result, far, ledger):
+    node = guarded_node(lambda state: far.send("A") and result, flag="charged", name="c", key="order_id", ledger=ledger)
+    for _ in range(2):
+        assert chain(node, schema=Log).invoke({"order_id": "A"}) == {"order_id": "A", "charged": True, "log": [1, 2]}
+    assert far.effects == ["A"]
+
+
+def test_trust_flag_needs_on_skip_for_an_effect_that_routes(ledger):
+    def charge(state) -> Command: ...
+
+    with pytest.raises(GuardConfigError, match="on_skip"):
+        guarded_node(charge, flag="charged", name="c", key="order_id", ledger=ledger, trust_flag=True)

@@ -155,7 +155,8 @@ class Simulation:
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog):
+def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("guardednodes._ledger.holders.is_ours", lambda holder: False)  # as if in other processes
     caplog.set_level(logging.CRITICAL, "guardednodes")
     crashed_at, events = set(), set()
     ledger = SQLiteLedger(tmp_path / "l.db", lease=timedelta(seconds=LEASE))

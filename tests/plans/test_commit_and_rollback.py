@@ -4,6 +4,7 @@ import operator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
 
+import pydantic
 import pytest
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
@@ -180,8 +181,35 @@ def test_only_a_plain_dict_from_an_undo_is_an_update_and_reducers_see_each(mode,
         (lambda w: commit_node(w.steps("ab")), "one argument each"),
         (lambda w: rollback_node(*w.steps("aa")), "two guards are named a"),
         (lambda w: Reversible("refund"), "undo must be a function"),
+        (lambda w: Reversible(lambda entry: (yield)), "undo is a generator"),
+        (lambda w: Reversible(lambda entry, state: None), "undo is called with 1"),
     ],
 )
 def test_a_wrong_argument_is_refused(make, message, world):
     with pytest.raises(GuardConfigError, match=message):
         make(world)
+
+
+def test_they_see_the_state_as_their_guards_do(far, ledger, mode):
+    class Private(pydantic.BaseModel):
+        ticket: Annotated[str, pydantic.AfterValidator(str.upper)]
+
+    def stage(state: Private): ...
+
+    recovery = Isolated(lambda entry: far.send("promote"), lambda entry: far.send("discard"))
+    node = guarded_node(mode.fn(stage), name="s", key=lambda state: state.ticket, ledger=ledger, recovery=recovery)
+    for decide in (rollback_node, commit_node):
+        mode.invoke(chain(lambda state: {"ticket": "t"}, node, decide(node), schema=Job), JOB)
+    assert far.effects == ["discard", "promote"]
+
+
+@pytest.mark.parametrize("retry", ["succeeds", "is refused"])
+def test_a_thread_does_not_commit_what_another_delivery_made_in_place_of_its_own(retry, world, run):
+    a = world.step("a", Isolated)
+    run(a)
+    run(rollback_node(a), id="other")
+    world.before["+a"] = [Refused()] * (retry == "is refused")
+    attempt(run, a, id="other")
+    with pytest.raises(EffectUndone):
+        run(commit_node(a))
+    assert "!a" not in world.journal

@@ -1,8 +1,10 @@
 """How a plan and its mirror run."""
 
+import asyncio
 import dataclasses
 import operator
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Annotated, TypedDict
 
@@ -11,8 +13,8 @@ import pytest
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
-from support.modes import attempt, thread
-from support.plans import JOB, Job, Refused
+from support.modes import Mode, attempt, thread
+from support.plans import JOB, Job, Refused, World
 from support.shop import NOW, RETRY
 
 from guardednodes import (
@@ -26,6 +28,7 @@ from guardednodes import (
     InvalidKey,
     Irreversible,
     Isolated,
+    NotApplied,
     Plan,
     PlanError,
     Reversible,
@@ -285,3 +288,75 @@ def test_a_stray_copy_of_a_repeated_undo_lands_before_the_next_do(world, run, fa
     world.before = {"+b": [Refused()], "-a": [time_out]}
     assert [type(attempt(run, plan)) for _ in range(3)] == [RollbackStuck, RolledBack, dict]
     assert world.journal == "+a -a -a +a +b"
+
+
+def test_parallel_steps_that_write_one_field_roll_back(world, run):
+    a, b = (world.step(name, result={"amount": 1}) for name in "ab")
+    with pytest.raises(RolledBack, match="a and b run in parallel, and both wrote 'amount'"):
+        run(Plan({a: [], b: [], world.step("c"): [a]}))
+    assert (sorted(world.journal.split()), world.contents) == (["+a", "+b", "-a", "-b"], {})
+
+
+def test_parallel_undos_may_write_one_field(world, run):
+    a = world.step("a")
+    b, c = (world.step(name, Reversible(lambda entry: {"amount": 0})) for name in "bc")
+    plan = Plan({a: [], b: [a], c: [a]})
+    run(plan)
+    assert (run(plan.mirror())["amount"], world.journal[-2:]) == (0, "-a")
+
+
+def test_a_step_that_another_plan_committed_stays_and_the_rest_roll_back(world, run):
+    a, b, c = world.steps("abc")
+    run(Plan([a]))
+    world.before["+c"] = [Refused()]
+    with pytest.raises(RolledBack):
+        run(Plan([a, b, c]))
+    assert world.journal == "+a +b -b"
+
+
+def test_a_redone_step_stays_committed_and_cannot_be_mirrored(world, run, ledger):
+    plan = Plan(world.steps("ab"))
+    run(plan)
+    ledger.redo(idempotency_key("b", 1))
+    world.before["+b"] = [Refused()]
+    assert [type(attempt(run, it)) for it in (plan, plan.mirror(), plan, plan.mirror())] == [
+        Refused,
+        CannotUndo,
+        dict,
+        CannotUndo,
+    ]
+    assert (world.journal, list(ledger.check())) == ("+a +b +b", [])
+
+
+def test_a_mirror_first_waits_for_an_irreversible_send_that_could_still_land(world, run, ledger, far):
+    plan = Plan([world.step("a"), world.step("e", Irreversible, in_flight_for=timedelta(seconds=0.2))])
+    world.before["+e"] = [TimeoutError()]
+    attempt(run, plan)
+    ledger.resolve(idempotency_key("e", 1), NotApplied())
+    far.send("+e", idempotency_key("e", 1))
+    with pytest.raises(CannotUndo):
+        run(plan.mirror())
+    assert world.journal == "+a +e"
+
+
+def test_a_sync_step_that_is_still_waiting_for_a_thread_does_not_start_after_a_cancel(far, ledger):
+    graph = Plan([World(far, ledger, Mode("sync")).step("a")]).compile(Job)
+    release = threading.Event()
+
+    class Busy(ThreadPoolExecutor):
+        def submit(self, function, *args):
+            if list(ledger.entries(status="running")):
+                super().submit(release.wait)
+                task.cancel()
+            return super().submit(function, *args)
+
+    async def main():
+        nonlocal task
+        asyncio.get_running_loop().set_default_executor(Busy(1))
+        task = asyncio.create_task(graph.ainvoke(JOB))
+        await asyncio.wait([task])
+        release.set()
+
+    task = None
+    asyncio.run(main())
+    assert (far.effects, [entry.status for entry in ledger.entries()]) == ([], ["failed"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -27,12 +28,20 @@ class DualNode(Runnable[Any, Any]):
         *,
         about: object = None,
         awaits: bool = False,
+        input_schema: object = None,
     ) -> None:
         self.name = self.__name__ = name
         self.about = about
         self._protocol = protocol
         self._store = store
         self._awaits = awaits
+        if input_schema:  # LangGraph reads it off the hints of the object's __call__
+
+            def hinted(self: DualNode, state: Any) -> Any:
+                return self(state)
+
+            hinted.__annotations__ = {"state": input_schema}
+            vars(self)["__call__"] = MethodType(hinted, self)
 
     def __call__(self, state: Any) -> Any:
         """With async callbacks, and inside an event loop, this gives an awaitable."""

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
+
+from typing_extensions import TypedDict
 
 MISSING: Any = object()
 
@@ -26,3 +31,27 @@ def has_reducer(annotation: Any) -> bool:
     if get_origin(annotation) in (Required, NotRequired):
         annotation = get_args(annotation)[0]
     return get_origin(annotation) is Annotated and callable(annotation.__metadata__[-1])
+
+
+def as_schema(schema: Any, state: Any) -> Any:
+    """The state as LangGraph hands it to a node with this type hint."""
+    picked = {name: value for name in _field_names(schema) if (value := read(state, name)) is not MISSING}
+    return schema(**picked) if dataclasses.is_dataclass(schema) or hasattr(schema, "model_fields") else picked
+
+
+def as_schema_so_far(schema: Any, state: Any) -> Any:
+    """The same, for reading a key off a state that may still lack fields which the hint requires."""
+    try:
+        return as_schema(schema, state)
+    except (TypeError, ValueError):
+        return SimpleNamespace(**state) if isinstance(state, Mapping) else state
+
+
+@functools.lru_cache(maxsize=256)
+def _field_names(schema: Any) -> tuple[str, ...]:
+    return tuple(fields(schema))
+
+
+def typed_dict(name: str, annotations: dict[str, Any]) -> Any:
+    make: Any = TypedDict
+    return make(name, annotations)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeGuard
 
 from langgraph.types import Command, Send
 
+from .._core.verdicts import Applied
 from .state import has_reducer
 
 
@@ -15,28 +16,35 @@ def accept(result: Any) -> Any:
     """A node's result as None, a dict, a `Command` or a list of those, all of which survive serialising."""
     if result is None or type(result) is dict:
         return result
+    if isinstance(result, Applied):
+        return accept(result.update)
     if isinstance(result, Command):
-        return dataclasses.replace(result, update=_as_dict(result.update))
+        if not (_is_pairs(result.update) and len(dict(result.update)) < len(result.update)):
+            return dataclasses.replace(result, update=_as_dict(result.update))
+        *earlier, last = ({field: value} for field, value in result.update)  # it writes a field twice
+        if result.graph is None:
+            return [*(Command(update=update) for update in earlier), dataclasses.replace(result, update=last)]
     if isinstance(result, Send):
         return Command(goto=[result])
     if isinstance(result, list | tuple) and any(isinstance(item, Command) for item in result):
-        return [accept(item) for item in result]
-    if isinstance(result, list | tuple):
+        return [part for item in map(accept, result) for part in (item if isinstance(item, list) else [item])]
+    if isinstance(result, list | tuple | Command):
         raise _not_an_update(result)
     return _as_dict(result)
+
+
+def _is_pairs(update: Any) -> TypeGuard[Sequence[tuple[str, Any]]]:
+    return isinstance(update, list | tuple) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in update)
 
 
 def _as_dict(update: Any) -> dict[str, Any] | None:
     if update is None:
         return None
-    if isinstance(update, Mapping):
+    if isinstance(update, Mapping) or _is_pairs(update):
         return dict(update)
-    if isinstance(update, list | tuple) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in update):
-        if len(merged := dict(update)) == len(update):
-            return merged
-    elif dataclasses.is_dataclass(update) and not isinstance(update, type):
+    if dataclasses.is_dataclass(update) and not isinstance(update, type):
         return {field.name: getattr(update, field.name) for field in dataclasses.fields(update)}
-    elif declared := getattr(type(update), "model_fields", None):
+    if declared := getattr(type(update), "model_fields", None):
         # As LangGraph does, leave out a None that is only the field's default.
         unset = {name for name, field in declared.items() if field.default is None} - update.model_fields_set
         return {name: value for name, value in update if value is not None or name not in unset}

@@ -62,10 +62,9 @@ def check(args: Namespace) -> int:
 
 
 def sweep_doubts(args: Namespace) -> int:
-    ledger = _open(args, inert=False) if args.ledger else None
-    if ledger:
+    with _open(args, inert=False) as ledger:
         ledger.get("0")  # a mistyped location fails here, before any module can create it
-    entries = sweep(*map(_load, args.guards), ledger=ledger)
+        entries = sweep(*map(_load, args.guards), ledger=ledger)
     output.print_entries(entries, args.json, "These guards have no doubts.")
     return int(any(entry.status == "in_doubt" for entry in entries))
 

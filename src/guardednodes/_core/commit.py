@@ -7,7 +7,8 @@ from typing import Any
 
 from .doubt import await_holder, consult, escalate
 from .errors import EffectUndone
-from .ops import Seen, Steps, Write, report
+from .ops import Read, Seen, Steps, Write, report
+from .policy import Visit
 from .record import COMMITTED, MIRRORED, Decision, Record, note
 from .targets import Target, look, run_follow_up
 from .visit import require_needs, require_standing
@@ -45,7 +46,12 @@ def commit_plan(targets: Sequence[Target], built: Mapping[str, str], *, final: b
 
 def is_committed(targets: Sequence[Target]) -> Steps[bool]:
     records, _ = yield from look(targets)
-    return any(record.decision in COMMITTED for record in records)
+    return all_committed(records)
+
+
+def all_committed(records: Sequence[Record]) -> bool:
+    """A plan commits all its entries at once. One that is committed alone belongs to another plan as well."""
+    return all(record.decision in COMMITTED for record in records)
 
 
 def _choose(targets: Sequence[Target], records: Sequence[Record], seen: Seen) -> Steps[Chosen | None]:
@@ -53,7 +59,8 @@ def _choose(targets: Sequence[Target], records: Sequence[Record], seen: Seen) ->
     chosen: Chosen = []
     for target, record in zip(targets, records, strict=True):
         visit = target.visit
-        if record.status in ("undoing", "undone") or record.decision in ("rolling_back", *MIRRORED):
+        undone = record.status in ("undoing", "undone") or record.decision in ("rolling_back", *MIRRORED)
+        if undone or (yield from _flag_is_for_earlier_generation(visit, record)):
             if visit.flag is False:
                 continue  # a step that the corrected retry left out
             require_standing(record)
@@ -71,6 +78,14 @@ def _choose(targets: Sequence[Target], records: Sequence[Record], seen: Seen) ->
         if record.status == "done":
             chosen.append((target, record))
     return chosen
+
+
+def _flag_is_for_earlier_generation(visit: Visit, record: Record) -> Steps[bool]:
+    """Another delivery undid what this thread made, and tried again. This thread has not seen that work."""
+    if not (visit.flag and visit.mark and record.generation):
+        return False
+    seen: Seen = yield Read([""], visit.mark)
+    return any(seen.mark == visit.key(generation) for generation in range(record.generation))
 
 
 def _commit(chosen: Chosen, *, final: bool) -> Steps[Updates | None]:

@@ -33,7 +33,7 @@ def in_flight(visit: Visit, record: Record, now: float) -> float:
     """For how much longer the last send could still land."""
     if visit.waited_out == record.version:
         return 0.0
-    return max(0.0, visit.policy.in_flight_for - max(0.0, now - record.ended_at))
+    return max(0.0, record.ended_at + visit.policy.in_flight_for - now)
 
 
 def wait_out(visit: Visit, record: Record, seconds: float) -> Steps[None]:

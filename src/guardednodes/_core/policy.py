@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .entry import Codec, Entry, to_entry
@@ -69,6 +69,13 @@ class Visit:
     def label(self) -> str:
         return label(self.policy.name, self.parts)
 
+    @property
+    def mark(self) -> str | None:
+        """The mark that says which key turned this thread's flag on: a key, or "" where it speaks for none."""
+        if self.flag is None or self.thread_id is None:
+            return None
+        return derive(self.policy.name, ["flag", self.thread_id])
+
     def key(self, generation: int) -> str:
         if not generation:
             return self.id
@@ -79,9 +86,6 @@ class Visit:
         if parent := self.parent:
             record = record._replace(request=parent.request, result=parent.result, snapshot=parent.snapshot)
         return to_entry(record, self.codec)
-
-    def afresh(self, **changes: Any) -> Visit:
-        return replace(self, holder=None, waited_out=0, consulted=0, passed_gate=-1, **changes)
 
 
 class Outcome(NamedTuple):

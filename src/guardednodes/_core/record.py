@@ -60,7 +60,8 @@ class Record(NamedTuple):
     sent: int = 0  # the last attempt that may have reached the far end
     spent: int = 0  # the next attempt needs a new generation
     unconfirmed: int = 0  # failed on a person's word, which must still wait out in_flight_for
-    redo: int = 0
+    redo: int = 0  # a repeat is permitted
+    repeats: int = 0  # earlier generations that were done, and still stand
     pruned: int = 0
     decision: Decision = ""
     rollback: str = ""  # tells one rollback of this entry from the next
@@ -104,11 +105,12 @@ def note(record: Record, event: str, details: dict[str, Any] | None = None, **fi
     return Change(record, record._replace(**fields), {"event": event, **(details or {})})
 
 
+HOLDER_GONE = "its holder died, or lost its lease, before it recorded an outcome"
+
+
 def holder_gone(record: Record, now: float) -> Change:
     """Nobody saw the attempt end, so it counts as ended when it was first missed."""
-    error = "its holder died, or lost its lease, before it recorded an outcome"
-    ended = min(now, record.lease_until)
-    return move(record, "lost", {"error": error}, error=error, sent=record.attempts, ended_at=ended)
+    return move(record, "lost", {"error": HOLDER_GONE}, error=HOLDER_GONE, sent=record.attempts, ended_at=now)
 
 
 def follow_up(record: Record, kind: Kind) -> Record:

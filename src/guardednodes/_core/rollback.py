@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .commit import all_committed
 from .doubt import await_holder, confirm_failure, consult, escalate, in_flight, passes_on, wait_out
 from .errors import CannotUndo, EffectUndone, GuardError, LedgerError, RollbackStuck, summary
 from .ops import Read, Seen, Steps, Write, report
@@ -41,22 +42,25 @@ def decide_found(targets: Sequence[Target]) -> Steps[tuple[list[Target], Tokens]
 
 
 def decide_plan(undoable: Sequence[Target], others: Sequence[Target]) -> Steps[Tokens | None]:
-    """For a plan: claim all its undoable entries, or give None if it has committed."""
+    """For a plan: claim its undoable entries, or give None if it has committed."""
     while True:
         records, _ = yield from look([*undoable, *others])
         for record in records:
             if record.decision in MIRRORED:
                 require_standing(record)
-        if any(record.decision in COMMITTED for record in records):
+        if all_committed(records):
             return None
-        if (tokens := (yield from _claim(records[: len(undoable)], "rolling_back"))) is not None:
+        ours = [record for record in records[: len(undoable)] if record.decision not in COMMITTED]
+        if (tokens := (yield from _claim(ours, "rolling_back"))) is not None:
             return tokens
 
 
 def decide_mirror(targets: Sequence[Target]) -> Steps[Tokens]:
     """Claim all the entries for good, committed or not, run or not."""
     while True:
-        records, _ = yield from look(targets)
+        records, seen = yield from look(targets)
+        if (yield from _confirm_irreversible(targets, records, seen.now)):
+            continue
         if reasons := [f"{record.label} {why}" for record in records if (why := _no_way_back(record))]:
             raise CannotUndo(
                 f"The mirror undid nothing: {'; '.join(reasons)}. Put it right with a new effect of its own, "
@@ -66,7 +70,17 @@ def decide_mirror(targets: Sequence[Target]) -> Steps[Tokens]:
             return tokens
 
 
+def _confirm_irreversible(targets: Sequence[Target], records: Sequence[Record], now: float) -> Steps[bool]:
+    """A send with no undo that could still land must do so before anything else is undone."""
+    for target, record in zip(targets, records, strict=True):
+        if not target.follow_ups and (yield from confirm_failure(target.visit, record, now)):
+            return True
+    return False
+
+
 def _no_way_back(record: Record) -> str | None:
+    if record.repeats:
+        return "was redone, and the ledger keeps what an undo needs only for the repeat"
     if record.status in _AT_REST:
         return None
     if record.kind not in ("reversible", "isolated"):

@@ -11,7 +11,6 @@ from .attempt import accepted, attempt, intent, resend, supply
 from .doubt import await_holder, confirm_failure, consult, escalate, wait_out
 from .errors import EffectUndone, KeyConflict, LedgerError, StaleFlag
 from .fingerprint import differing_fields, plain
-from .keys import derive
 from .ops import Call, Read, Report, Seen, Steps, Write, call, report
 from .policy import Outcome, Policy, Visit
 from .record import MIRRORED, Record
@@ -38,10 +37,7 @@ def visit_unrecorded(policy: Policy, effect: Call, state: object, skip: bool, la
 
 def visit_recorded(visit: Visit) -> Steps[Outcome]:
     """A visit with a ledger. Each turn looks at the entry, and every write is conditional on that look."""
-    policy = visit.policy
-    # The mark says which key turned this thread's flag on: a key, or "" where the flag speaks for none.
-    has_mark = visit.flag is not None and visit.thread_id is not None
-    mark = derive(policy.name, ["flag", visit.thread_id or ""]) if has_mark else None
+    policy, mark = visit.policy, visit.mark
     while True:
         seen: Seen = yield Read((visit.id, *visit.needs), mark)
         record = seen.records.get(visit.id) or blank(visit)

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, Protocol, TypeVar
 
+from .._core.errors import LedgerError
 from .._core.ops import Ask, Call, Op, Read, Report, Sleep, Steps, Write
 from .._ledger.store import Store
 from . import scope
@@ -32,7 +33,7 @@ hook: Hook | None = None
 class Run(Generic[T]):
     """`pending` is the op that the protocol waits on, or None once it has ended."""
 
-    __slots__ = ("_ask", "_error", "_holder", "_result", "_since", "_steps", "pending", "store")
+    __slots__ = ("_ask", "_error", "_holder", "_lapsed", "_result", "_since", "_steps", "pending", "store")
     pending: Op | None
     _result: T
 
@@ -41,6 +42,7 @@ class Run(Generic[T]):
         self.store = store
         self._ask = ask
         self._holder: str | None = None
+        self._lapsed = False
         self._error: BaseException | None = None
         self._since = time.time_ns()
         self.resume(None)
@@ -75,8 +77,7 @@ class Run(Generic[T]):
         op = self.pending
         assert op is not None
         try:
-            if hook:
-                hook.before(op)
+            self.begin(op)
             value = self._perform(op)
             if type(op) is Call and type(value) is not dict and inspect.isawaitable(value):
                 awaitable = value
@@ -88,6 +89,14 @@ class Run(Generic[T]):
             self.complete(None, error)
         else:
             self.complete(value)
+
+    def begin(self, op: Op) -> None:
+        """The pending op is about to be carried out."""
+        if hook:
+            hook.before(op)
+        if self._lapsed:  # others may have given the attempt up already
+            self._lapsed = False
+            raise LedgerError("Writing the intent took longer than the lease, so nothing was sent. Run again.")
 
     def complete(self, value: Any, error: BaseException | None = None) -> None:
         """The pending op has been carried out."""
@@ -131,6 +140,7 @@ class Run(Generic[T]):
         finally:
             if written is None:
                 self.release()
+        self._lapsed = written is not None and written[0].lease_until < self.store.clock()
         return written
 
 

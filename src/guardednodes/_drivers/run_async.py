@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from .._core.ops import Call, Read, Report, Sleep, Steps, Write
 from .._ledger.store import Store
-from . import run as sync
 from .run import Asker, Run, await_call
 
 T = TypeVar("T")
@@ -31,8 +30,7 @@ async def drive_async(steps: Steps[T], store: Store | None, ask: Asker) -> T:
 
 async def _on_loop(run: Run[Any], op: Call | Sleep) -> None:
     try:
-        if sync.hook:
-            sync.hook.before(op)
+        run.begin(op)
         value = await (await_call(op) if isinstance(op, Call) else asyncio.sleep(op.seconds))
     except BaseException as error:
         run.complete(None, error)
@@ -51,7 +49,8 @@ async def _on_thread(run: Run[Any], *, is_callback: bool) -> None:
     baton = threading.Lock()
 
     def work() -> None:
-        run.step(leave_awaitable=True)
+        if not baton.locked():  # it may have waited for a thread
+            run.step(leave_awaitable=True)
         while isinstance(run.pending, _BOOKKEEPING):
             run.step()
         if not baton.acquire(blocking=False):

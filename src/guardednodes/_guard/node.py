@@ -77,13 +77,14 @@ class NodeGuard(Guard):
             raise GuardConfigError(f"it is typed as returning {returns.__name__}, but must return a state update.")
         if self._skip_loses_route and self.function.returns_command:
             raise GuardConfigError(
-                "it returns a Command, and with no ledger a skipped visit has no route to replay. "
-                "Pass on_skip=lambda state: Command(goto=...), or a ledger."
+                "it returns a Command, and a skip with no entry behind it has no route to replay. "
+                "Pass on_skip=lambda state: Command(goto=...)."
             )
 
     @property
     def _skip_loses_route(self) -> bool:
-        return self.ledger is None and self.on_skip is None and self.step_class != "idempotent"
+        unrecorded = self.ledger is None or self.policy.trust_flag
+        return unrecorded and self.on_skip is None and self.step_class != "idempotent"
 
     def flag_in(self, state: Any) -> bool | None:
         """None if the guard has no flag, or the state doesn't show it."""
@@ -135,7 +136,7 @@ class NodeGuard(Guard):
             return (yield call(self.on_skip, state)) if self.on_skip else updates.route_only(result)
         if how == "replayed":
             result = accepted(self.name, updates.accept, result)
-        elif self.ledger is None and type(result) is not dict and self.step_class != "idempotent":
+        elif type(result) is not dict and self.step_class != "idempotent":
             self._warn_of_routes(result)
         if self.flag is None:
             return {} if result is None else result
@@ -143,10 +144,10 @@ class NodeGuard(Guard):
 
     def _warn_of_routes(self, result: Any) -> None:
         for command in updates.commands(result):
-            if command.graph is not None:
+            if command.graph is not None and self.ledger is None:
                 problem = "a Command for the parent graph, so its flag is written there, where it may not be seen"
-            elif command.goto and self.on_skip is None:
+            elif command.goto and self._skip_loses_route:
                 problem = "a goto, which a skipped visit won't repeat. Pass on_skip="
             else:
                 continue
-            warnings.warn(f"{self.name} returned {problem}. A ledger would replay it.", stacklevel=2)
+            warnings.warn(f"{self.name} returned {problem}. Only a ledger's entry can replay it.", stacklevel=2)

@@ -26,6 +26,11 @@ def end(holder: str) -> None:
     _active.discard(holder)
 
 
+def is_ours(holder: str) -> bool:
+    """Whether this very process is still at it, whatever the lease says."""
+    return holder in _active and holder.startswith(_process(os.getpid()))
+
+
 def is_dead(holder: str) -> bool:
     process, ours = holder.rpartition(" ")[0], _process(os.getpid())
     if process == ours:

@@ -88,8 +88,11 @@ class Ledger:
         return self._run(manual.redo(self._require(id), _who(by, reason)))
 
     def check(self, older_than: timedelta = timedelta(0)) -> Iterator[Entry]:
-        """The doubts, stuck rollbacks and unfinished commits that have not changed for this long."""
-        found = self._store.scan([OPEN, "updated_at <= ?"], [self._before(older_than)])
+        """The doubts, stuck rollbacks and unfinished commits that have been so for this long."""
+        since = (
+            "CASE WHEN status IN ('running', 'in_doubt') THEN started_at ELSE updated_at END"  # not the last re-send
+        )
+        found = self._store.scan([OPEN, f"{since} <= ?"], [self._before(older_than)])
         return (
             self._entry(record, gone)
             for record, gone in found

@@ -33,6 +33,7 @@ _CONNECTION_DEFAULTS = {
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "application_name": "guardednodes",
+    "client_encoding": "UTF8",
 }
 _MIGRATION_LOCK = 0x6775617264  # an advisory lock's number, the same in every release
 # Both last only for the transaction. A server that waits for its replicas goes on doing so for synced writes.
@@ -40,6 +41,8 @@ _DURABILITY = {
     False: "set_config('synchronous_commit', 'off', true)",
     True: "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END",
 }
+# A worker that freezes inside a transaction loses its row locks, and nobody waits on a lock for ever.
+_TIMEOUTS = "set_config('idle_in_transaction_session_timeout', '4s', true), set_config('lock_timeout', '6s', true)"
 _inherited: list[object] = []  # a parent's pools: closing one in a child would cut the parent's connections
 
 
@@ -124,7 +127,7 @@ class _Postgres(ForkAware):
         def work(cursor: Cursor[Row]) -> int:
             total = 0
             for sql, params, required in statements:
-                count: int = cursor.execute(_counted(sql, sync), params, prepare=self._prepare).fetchall()[0][0]
+                count: int = cursor.execute(_counted(sql, sync), params, prepare=self._prepare).fetchall()[0][-1]
                 if required and not count:
                     raise _CalledOff
                 total += count
@@ -205,6 +208,8 @@ class _Postgres(ForkAware):
             exists = bool(execute(sql, [self._schema]))
             return tables.stored_format(execute, self.dialect, self.where, exists=exists, create=self._create)
 
+        if cursor.connection.info.encoding != "utf-8":
+            raise LedgerError(f"The ledger at {self.where} needs connections with client_encoding=UTF8.")
         execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")  # to see what others migrated meanwhile
         if stored_format() < tables.FORMAT:
             execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
@@ -228,5 +233,6 @@ def _native(sql: str) -> bytes:
 
 @functools.lru_cache(maxsize=512)
 def _counted(sql: str, sync: bool) -> bytes:
-    """The write, its count and its durability in one round trip."""
-    return _native(f"WITH touched AS ({sql} RETURNING 1) SELECT count(*), {_DURABILITY[sync]} FROM touched")
+    """The write, its settings and its count in one round trip. The write runs when the count is reached."""
+    count = "(SELECT count(*) FROM touched)"
+    return _native(f"WITH touched AS ({sql} RETURNING 1) SELECT {_TIMEOUTS}, {_DURABILITY[sync]}, {count}")

@@ -31,6 +31,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             spent INTEGER NOT NULL DEFAULT 0,
             unconfirmed INTEGER NOT NULL DEFAULT 0,
             redo INTEGER NOT NULL DEFAULT 0,
+            repeats INTEGER NOT NULL DEFAULT 0,
             pruned INTEGER NOT NULL DEFAULT 0,
             decision TEXT NOT NULL DEFAULT '',
             "rollback" TEXT NOT NULL DEFAULT '',

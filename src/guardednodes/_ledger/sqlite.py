@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -44,8 +45,8 @@ def _absolute(path: object) -> Path:
         raise GuardConfigError(f"A SQLite ledger needs the path of a file, such as 'effects.db', not {path!r}.")
     if text == ":memory:":
         raise GuardConfigError("A ledger in memory would forget its entries in a crash. Give it a file.")
-    if "://" in text:
-        raise GuardConfigError("SQLiteLedger takes the path of a file. For a URL, use open_ledger.")
+    if "://" in text or re.search(r"\w:[^/\\]*@", text):  # a mistyped URL, with a password in it
+        raise GuardConfigError("That looks like a URL, not a path. For Postgres, give open_ledger a postgresql:// URL.")
     if text.endswith(("/", os.sep)):
         raise LedgerError(f"The ledger path {text} is a folder. Name a file, such as {text}effects.db.")
     return Path(os.path.expanduser(text)).absolute()

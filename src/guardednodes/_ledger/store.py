@@ -13,7 +13,7 @@ from operator import is_not
 from typing import Any
 
 from .._core.ops import Read, Seen, Write
-from .._core.record import UNFINISHED, Change, Record
+from .._core.record import HOLDER_GONE, UNFINISHED, Change, Record
 from . import holders
 from .database import Database, Statement
 from .forks import ForkAware
@@ -57,7 +57,9 @@ class Store(ForkAware):
         return self.read(Read([""])).now
 
     def is_gone(self, record: Record, now: float) -> bool:
-        return record.status == "running" and (record.lease_until < now or holders.is_dead(record.holder or ""))
+        if record.status != "running" or holders.is_ours(record.holder or ""):
+            return False
+        return record.lease_until < now or holders.is_dead(record.holder or "")
 
     def read(self, op: Read) -> Seen:
         sql = _select(self._entries, self._marks, self.database.dialect.now, len(op.ids), op.mark is not None)
@@ -112,10 +114,15 @@ class Store(ForkAware):
         return Statement(_insert(self._entries, changed), values)
 
     def _renew(self, held: dict[str, str]) -> None:
+        """A holder that was given up, say in an outage, can still show that its attempt has not ended."""
         until = self.now() + self.leases.seconds
-        sql = f"UPDATE {self._entries} SET lease_until = ? WHERE id = ? AND holder = ? AND status = 'running'"
+        sql = f"""UPDATE {self._entries} SET lease_until = ?,
+            ended_at = CASE status WHEN 'running' THEN ended_at ELSE ? END,
+            version = CASE status WHEN 'running' THEN version ELSE ? END
+            WHERE id = ? AND holder = ? AND (status = 'running' OR (status = 'in_doubt' AND error = ?))"""
         rows = sorted((id, holder) for holder, id in held.items())
-        self.database.apply([Statement(sql, (until, *row), required=False) for row in rows], sync=False)
+        statements = [Statement(sql, (until, until, _new_version(), *row, HOLDER_GONE), False) for row in rows]
+        self.database.apply(statements, sync=False)
 
     def ids_from(self, prefix: str, limit: int) -> list[str]:
         sql = f"SELECT id FROM {self._entries} WHERE id >= ? AND id < ? ORDER BY id LIMIT {limit}"

@@ -13,7 +13,7 @@ from .._core.ops import Steps
 from .._core.ordering import flipped, layers
 from .._core.rollback import decide_mirror, is_failure, revert, roll_back, stuck
 from .._recovery_nodes import state_updates
-from .graph import BEGIN, BUILT, CAUSE, FAILED, KEYS, PlanGraph, Values, failure
+from .graph import BEGIN, BUILT, CAUSE, PlanGraph, Values, failure
 from .steps import RESERVED_PREFIX
 
 CLOSE = f"{RESERVED_PREFIX}close"
@@ -32,7 +32,7 @@ class Backward(PlanGraph):
         return self.finished()
 
     def _begin(self, values: Values) -> Steps[Any]:
-        start = {KEYS: self.take_keys(values), BUILT: None, FAILED: None, CAUSE: None}
+        start = self.start(values)
         targets = self.targets({**values, **start}, self.layout.recorded)
         tokens = (yield from decide_mirror(targets)) if targets else {}
         return Command(update=[*start.items(), (BUILT, tokens)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,7 @@ from .._core.targets import look
 from .._core.visit import require_needs, require_standing
 from .._guard.node import NodeGuard
 from .._recovery_nodes import Covers, state_updates
-from .graph import BEGIN, BUILT, CAUSE, FAILED, KEYS, PlanGraph, Values, failure
+from .graph import BEGIN, BUILT, CAUSE, FAILED, KEYS, WROTE, PlanGraph, Values, failure
 from .steps import RESERVED_PREFIX
 
 COMMIT, ROLLBACK, ROLLED_BACK = (f"{RESERVED_PREFIX}{name}" for name in ("commit", "rollback", "rolled_back"))
@@ -42,13 +43,15 @@ class Forward(PlanGraph):
         self.add(COMMIT, partial(self._catching, COMMIT, self._finish), about=covers)
         self.add(ROLLBACK, self._rollback)
         self.add(ROLLED_BACK, self._raise)
-        self.wire(layers(layout.needs), COMMIT, ROLLBACK)
+        rounds = layers(layout.needs)
+        self._parallel = {name for names in rounds if len(names) > 1 for name in names}
+        self.wire(rounds, COMMIT, ROLLBACK)
         self.branch(COMMIT, [END], ROLLBACK)
         self.branch(ROLLBACK, [BEGIN], ROLLED_BACK)
         return self.finished()
 
     def _begin(self, values: Values) -> Steps[Any]:
-        start = {KEYS: self.take_keys(values), BUILT: None, FAILED: None, CAUSE: None}
+        start = self.start(values)
         if not self.layout.recorded:
             return start
         records, _ = yield from look(self.targets({**values, **start}, self.layout.recorded))
@@ -69,10 +72,14 @@ class Forward(PlanGraph):
             if not is_failure(error) or isinstance(error, EffectRunning):
                 raise
             overtaken = isinstance(error, EffectUndone)
-            retried = name != COMMIT and not isinstance(error, _Refused) and self.will_retry(error)
-            if not overtaken and (retried or (yield from self._is_committed(values))):
+            if not overtaken and name in self.layout.steps and self.will_retry(error):
                 raise
-            return updates.with_fields(error.update if isinstance(error, _Refused) else None, failure(name, error))
+            return (yield from self._failed(name, error, values))
+
+    def _failed(self, name: str, error: Exception, values: Values) -> Steps[Values]:
+        if not isinstance(error, EffectUndone) and (yield from self._is_committed(values)):
+            raise error
+        return failure(name, error)
 
     def _is_committed(self, values: Values) -> Steps[bool]:
         return bool(self.layout.recorded) and (yield from is_committed(self.targets(values, self.layout.recorded)))
@@ -82,7 +89,7 @@ class Forward(PlanGraph):
         state = self.view(step, values)
         if not isinstance(step, NodeGuard):
             result = yield Call(partial(step.node, state, **injected(step.function)), step.function.is_async)
-            return _as_update(name, accepted(name, updates.accept, result))
+            return self._noted(name, _as_update(name, accepted(name, updates.accept, result)))
 
         if step.key:
             _require_same_key(name, step, values[KEYS][name], step.key.parts(state, context.where().thread_id))
@@ -100,11 +107,31 @@ class Forward(PlanGraph):
         outcome = yield from step.arrive(state, act, needs, commit if commits else None)
         update = _as_update(name, updates.accept((yield from step.conclude(state, outcome))))
         if outcome.how == "refused":
-            raise _Refused(f"The step {name} returned NotApplied, so it has failed.", update)
+            refusal = GuardError(f"The step {name} returned NotApplied, so it has failed.")
+            return {**update, **(yield from self._failed(name, refusal, values))}
         if commits and not promoted:  # its entry was done already
             yield from commit()
         built = {BUILT: {self._id(name, values): outcome.key}} if step.ledger and outcome.key else {}
-        return updates.combined([*(promoted[-1] if promoted else ()), update, built], self.fields)
+        return updates.combined([*(promoted[-1] if promoted else ()), self._noted(name, update), built], self.fields)
+
+    def _noted(self, name: str, update: Values) -> Values:
+        return (
+            {**update, WROTE: {name: sorted(self.plain_fields & update.keys())}} if name in self._parallel else update
+        )
+
+    def join(self, name: str, steps: Sequence[str], values: Values) -> Steps[Any]:
+        def check(values: Values) -> Steps[None]:
+            yield from ()
+            writers: dict[str, str] = {}
+            for step in steps:
+                for field in values[WROTE].get(step, ()):
+                    if (other := writers.setdefault(field, step)) != step:
+                        raise PlanError(
+                            f"The steps {other} and {step} run in parallel, and both wrote {field!r}. "
+                            "Give that field a reducer, or make one step need the other."
+                        )
+
+        return self._catching(name, check, values)
 
     def _require_wanted(self, name: str, values: Values, needs: dict[str, str]) -> Steps[None]:
         """An idempotent step has no entry of its own to say that the job was cancelled or rolled back."""
@@ -138,7 +165,7 @@ class Forward(PlanGraph):
             # Another delivery has committed. Start over with the flags clear, to replay what it did.
             done = [recorded[name].flag for name in recorded if self._id(name, values) in values[BUILT]]
             return {FAILED: None, **{flag: False for flag in done if flag}}
-        reverted = yield from roll_back(undoable, tokens)
+        reverted = yield from roll_back([target for target in undoable if target.visit.id in tokens], tokens)
         undone = [item.record for item in reverted if item.record.status == "undone"]
         report = {FAILED: {ROLLBACK: {"names": [record.name for record in undone], "labels": labels(undone)}}}
         return updates.combined([*state_updates(reverted, list(recorded.values())), report], self.fields)
@@ -154,12 +181,6 @@ class Forward(PlanGraph):
             f"Submit its input again to retry. It failed at {why}",
             undone=undone["names"],
         ) from values.get(CAUSE)
-
-
-class _Refused(GuardError):
-    def __init__(self, message: str, update: Values | None = None) -> None:
-        super().__init__(message)
-        self.update = update
 
 
 def _as_update(name: str, result: Any) -> Values:

@@ -6,19 +6,18 @@ private channel, and the run turns aside once the whole round has finished.
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any
 
-from langgraph.channels import UntrackedValue
+from langgraph.channels import LastValue, UntrackedValue
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import RetryPolicy
-from typing_extensions import TypedDict
 
 from .._adapter import context
 from .._adapter.dual import DualNode
-from .._adapter.state import fields
+from .._adapter.state import as_schema, as_schema_so_far, fields, typed_dict
 from .._core.errors import PlanError, summary
 from .._core.ops import Steps
 from .._core.targets import Target
@@ -27,9 +26,8 @@ from .._guard.node import NodeGuard
 from .steps import RESERVED_PREFIX, Layout, Step
 
 BEGIN = f"{RESERVED_PREFIX}begin"
-KEYS, BUILT, FAILED, CAUSE = (f"guardednodes_{name}" for name in ("keys", "built", "failed", "cause"))
+KEYS, BUILT, WROTE, FAILED, CAUSE = (f"guardednodes_{name}" for name in ("keys", "built", "wrote", "failed", "cause"))
 Values = dict[str, Any]
-_make_typed_dict: Any = TypedDict
 
 
 def _merge(old: Mapping[str, Any], new: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -39,9 +37,17 @@ def _merge(old: Mapping[str, Any], new: Mapping[str, Any] | None) -> dict[str, A
 _PRIVATE: dict[str, Any] = {
     KEYS: dict,  # step: its key's parts, taken from the input
     BUILT: Annotated[dict, _merge],  # entry id: the key that this run saw it done under, or its rollback's token
+    WROTE: Annotated[dict, _merge],  # a step that runs beside others: the fields with no reducer that it wrote
     FAILED: Annotated[dict, _merge],  # step: how it failed
 }
-_Failures = _make_typed_dict("Failures", {FAILED: _PRIVATE[FAILED]})
+_Failures = typed_dict("Failures", {FAILED: _PRIVATE[FAILED]})
+
+
+class _AnyWriter(LastValue[Any]):
+    """LangGraph would end the run at two writes in one round, with the work half done. The join looks instead."""
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update(values[-1:])
 
 
 class PlanGraph:
@@ -58,7 +64,7 @@ class PlanGraph:
         self.fields = {name: hint for view in self._views.values() for name, hint in view.items()} | fields(schema)
         # An exception can't be checkpointed, so the cause lasts only as long as the process.
         cause = Annotated[Any, UntrackedValue(Any, guard=False)]
-        self._everything = _make_typed_dict("PlanState", {**self.fields, **_PRIVATE, CAUSE: cause})
+        self._everything = typed_dict("PlanState", {**self.fields, **_PRIVATE, CAUSE: cause})
         for_builder = self._options.keys() & {"context_schema", "input_schema", "output_schema"}
         self.builder: Any = StateGraph(schema, **{name: self._options.pop(name) for name in for_builder})
 
@@ -75,10 +81,18 @@ class PlanGraph:
             source = names[0]
             if len(names) > 1:
                 source = f"{RESERVED_PREFIX}join_{number}"
-                self.builder.add_node(source, lambda values: None, input_schema=_Failures)
+                self.add(source, partial(self.join, source, names))
                 for name in names:
                     self.builder.add_edge(name, source)
         self.branch(source, [last], on_failure)
+
+    def join(self, name: str, steps: Sequence[str], values: Values) -> Steps[Any]:
+        """After a round of several steps."""
+        yield from ()
+
+    def start(self, values: Values) -> Values:
+        """The private channels at the start of a run, on a thread that may have had others."""
+        return {KEYS: self.take_keys(values), BUILT: None, WROTE: None, FAILED: None, CAUSE: None}
 
     def branch(self, source: str, onward: Sequence[str], on_failure: str) -> None:
         def route(values: Any) -> list[str]:
@@ -88,18 +102,19 @@ class PlanGraph:
         self.builder.add_conditional_edges(source, route, [*onward, on_failure])
 
     def finished(self) -> CompiledStateGraph[Any, Any, Any, Any]:
+        self.plain_fields = {name for name in self.fields if type(self.builder.channels.get(name)) is LastValue}
+        for name in self.plain_fields:
+            self.builder.channels[name] = _AnyWriter(self.builder.channels[name].typ, name)
         graph: CompiledStateGraph[Any, Any, Any, Any] = self.builder.compile(**self._options)
         graph.stream_channels = [name for name in graph.stream_channels or () if name not in (*_PRIVATE, CAUSE)]
         return graph
 
     def view(self, step: Step, values: Values) -> Any:
         """The state as LangGraph would hand it to this step."""
-        return self._as(step.function.state_hint, values)
+        return as_schema(self._schema_of(step), values)
 
-    def _as(self, hint: Any, values: Values) -> Any:
-        schema = hint if hint in self._views else self._schema
-        picked = {name: values[name] for name in self._views[schema] if name in values}
-        return schema(**picked) if dataclasses.is_dataclass(schema) or hasattr(schema, "model_fields") else picked
+    def _schema_of(self, step: Step) -> Any:
+        return step.function.state_hint if step.function.state_hint in self._views else self._schema
 
     def take_keys(self, values: Values) -> dict[str, list[str]]:
         require_impure("of a plan")
@@ -108,11 +123,8 @@ class PlanGraph:
         keys = {}
         for name, step in self.layout.steps.items():
             if isinstance(step, NodeGuard) and step.key:
-                if (hint := step.function.state_hint) not in views:
-                    try:
-                        views[hint] = self._as(hint, values)
-                    except (TypeError, ValueError):  # it needs fields that later steps will set
-                        views[hint] = self._as(self._schema, values)
+                if (hint := self._schema_of(step)) not in views:
+                    views[hint] = as_schema_so_far(hint, values)
                 keys[name] = list(step.key.parts(views[hint], thread_id))
         return keys
 
