@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Concatenate, Generic, NamedTuple, Protocol, TypeVar, Unpack, overload
 
 from ._adapter import context
@@ -111,10 +112,9 @@ def _guard(effect: Any, options: NodeOptions) -> Any:
     first = next(iter(function.signature.parameters))
 
     def protocol(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if len(args) == 1 and not kwargs and only_state:
-            return guard.run(args[0], (), kwargs)
-        function.signature.bind(*args, **kwargs)  # a call that can't start must not leave a doubt
-        return guard.run(args[0] if args else kwargs.pop(first), args[1:], kwargs)
+        if kwargs or len(args) != 1 or not only_state:
+            function.signature.bind(*args, **kwargs)  # a call that can't start must not leave a doubt
+        return guard.run(args[0] if args else kwargs[first], partial(function.call, *args, **kwargs))
 
     def node(*args: Any, **kwargs: Any) -> Any:
         return drive(protocol(args, kwargs), guard.store, context.ask)

@@ -352,3 +352,12 @@ def test_a_live_holder_whose_renewals_were_held_up_is_not_overtaken(far, opener)
     far.before.append(outage_then_a_slow_send)
     charge_node(far, ledger)(ORDER)
     assert (finish(others[0]), far.effects) == (0, ["A"])
+
+
+def test_after_a_run_of_new_keys_an_old_one_is_still_found(far, ledger):
+    node = charge_node(far, ledger, request="amount")
+    assert [node({**ORDER, "order_id": id})["receipt"][-1] for id in "ABCADB"] == list("123142")
+    node({**ORDER, "order_id": "E"})
+    with pytest.raises(KeyConflict):
+        node({**ORDER, "amount": 6})
+    assert far.effects == list("ABCDE")

@@ -40,7 +40,7 @@ class Simulation:
         # A process that freezes just before it sends is outside the promise, unless keys outlast the freeze.
         self.may_freeze_before_send = window == 1e9
         self.node = guarded_node(
-            lambda state: self.send(state["order"], current_key()),
+            lambda state: None,
             name=self.name,
             key="order",
             ledger=ledger,
@@ -71,7 +71,7 @@ class Simulation:
         return reply
 
     def arrive(self, order):
-        steps = self.node.__guardednodes__.run({"order": order}, (), {})
+        steps = self.node.__guardednodes__.run({"order": order}, lambda: self.send(order, current_key()))
         self.workers.append({"order": order, "run": Run(steps, self.ledger._store, None), "wakes": None})
 
     def step(self, worker):

@@ -38,3 +38,9 @@ def test_decisions_are_logged_and_traced(mode, far, ledger, caplog, monkeypatch)
     assert {span.parent.span_id for span in spans} == {job.context.span_id}
     everything = str([vars(record) for record in records]) + "".join(span.to_json() for span in spans)
     assert "secret" not in everything and "rcpt" not in everything
+
+
+def test_a_log_handler_that_raises_does_not_cost_the_run_its_result(mode, far, ledger, caplog, monkeypatch):
+    caplog.set_level(logging.INFO, "guardednodes")
+    monkeypatch.setattr(logging.getLogger("guardednodes"), "filters", [lambda record: 1 / 0])
+    assert mode.call(charge_node(far, ledger, mode), {"order_id": "A"})["receipt"] == "rcpt-1"

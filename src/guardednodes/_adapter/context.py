@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from langgraph.config import get_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import ExecutionInfo, Runtime, get_runtime
 from langgraph.types import interrupt
 
@@ -25,9 +25,7 @@ _NOWHERE = Where(None, None)
 
 
 def where() -> Where:
-    try:
-        config = get_config()
-    except RuntimeError:
+    if not (config := var_child_runnable_config.get()):  # what get_config reads, without its exception
         return _NOWHERE
     info = execution_info()
     thread = config.get("configurable", {}).get("thread_id")

@@ -14,7 +14,7 @@ MISSING: Any = object()
 
 
 def read(state: Any, field: str) -> Any:
-    if isinstance(state, dict | Mapping):
+    if type(state) is dict or isinstance(state, Mapping):
         return state.get(field, MISSING)
     return getattr(state, field, MISSING)
 

@@ -88,11 +88,11 @@ def attempt(
     return None
 
 
-def accepted(label: str, accept: Callable[[Any], Any], result: Any, advice: str = "") -> Any:
+def accepted(label: str, accept: Callable[[Any], Any], result: Any) -> Any:
     try:
         return accept(result)
     except TypeError as problem:
-        raise GuardConfigError(f"{label} ran, but {problem}{advice}") from None
+        raise GuardConfigError(f"{label} ran, but {problem}") from None
 
 
 def _refused_again(visit: Visit, record: Record) -> Steps[None]:
@@ -133,10 +133,10 @@ def _succeeded(visit: Visit, held: Record, result: Any) -> Steps[Outcome]:
     problem: GuardError | None = None
     data: bytes | None = None
     try:
-        result = accepted(visit.label, visit.policy.accept, result)
-        data = visit.codec.encode(result, f"{visit.label} happened, but its result")
+        result = accepted("", visit.policy.accept, result)
+        data = visit.codec.encode(result, " happened, but its result")
     except GuardError as error:
-        problem = type(error)(f"{error} It is recorded as done, and won't be repeated. {supply(held)}")
+        problem = type(error)(f"{visit.label}{error} It is recorded as done, and won't be repeated. {supply(held)}")
     late_at: list[float] = []
 
     def outcome(record: Record, now: float) -> Change:

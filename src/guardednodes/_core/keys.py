@@ -15,6 +15,7 @@ from uuid import UUID
 from .errors import InvalidKey
 
 LONGEST_PART = 4096
+_VARIANT = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))  # a hex digit, with its top bits set to 10
 
 
 class Scope(Enum):
@@ -52,7 +53,7 @@ def derive(name: str, parts: Iterable[str], generation: int = 0) -> str:
     """The recipe itself, for parts that are text already."""
     array = ",".join(map(encode_basestring, ("guardednodes/1", name, str(generation), *parts)))
     digits = hashlib.sha256(f"[{array}]".encode()).hexdigest()
-    variant = "89ab"[int(digits[16], 16) & 3]
+    variant = _VARIANT[digits[16]]
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:32]}"
 
 

@@ -11,20 +11,25 @@ import logging
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from .record import Change, Record
 
 
 @dataclass(slots=True)
 class Read:
-    """Read entries, and a mark, at one moment. Gives a `Seen`."""
+    """Read entries, and a mark, at one moment. Gives a `Seen`.
+
+    A `hopeful` read may be answered "nothing there" unchecked, since the next op is a write that fails if there is.
+    """
 
     ids: Sequence[str]
     mark: str | None = None
+    hopeful: bool = False
 
 
-class Seen(NamedTuple):
+@dataclass(slots=True)
+class Seen:
     records: dict[str, Record]
     gone: Sequence[str]  # running entries that have lost their holder
     mark: str | None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from .entry import Codec, Entry, to_entry
 from .errors import label
@@ -47,6 +47,7 @@ class Visit:
     id: str
     parts: tuple[str, ...]
     thread_id: str | None = None
+    origin: Mapping[str, Any] | None = None  # task and checkpoint ids, for the history
     act: Callable[[], Any] | None = None
     act_is_async: bool = False
     state: Any = None
@@ -54,9 +55,8 @@ class Visit:
     fingerprint: str | None = None
     flag: bool | None = None  # None: this guard has no flag
     needs_result_to_skip: bool = True
-    origin: Mapping[str, Any] | None = None  # task and checkpoint ids, for the history
     parent: Record | None = None  # the entry that this visit undoes, discards or promotes
-    needs: Mapping[str, str] = field(default_factory=dict)  # entry id: the key it must still be done under
+    needs: Mapping[str, str] | None = None  # entry id: the key it must still be done under
     after_gate: Callable[[], Steps[None]] | None = None
 
     # What the visit has been through, so that looking again does not repeat it.
@@ -88,7 +88,8 @@ class Visit:
         return to_entry(record, self.codec)
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     """How a visit ended. `key` is None for a skip that no entry stands behind."""
 
     how: Literal["acted", "refused", "replayed", "skipped"]

@@ -88,21 +88,24 @@ class Record(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Turn `old` into `new`, if the ledger still holds `old`. With no `new`, remove it."""
+    """Set these fields, if the ledger still holds `old`, and add the event to its history. No fields: remove it."""
 
     old: Record
-    new: Record | None
-    event: dict[str, Any]
+    fields: dict[str, Any]
+    event: str
+    details: dict[str, Any] | None = None
 
 
 def move(record: Record, event: str, details: dict[str, Any] | None = None, **fields: Any) -> Change:
     """A change of status, by the table."""
-    return note(record, event, details, status=TRANSITIONS[record.status, event], **fields)
+    fields["status"] = TRANSITIONS[record.status, event]
+    return Change(record, fields, event, details)
 
 
 def note(record: Record, event: str, details: dict[str, Any] | None = None, **fields: Any) -> Change:
-    """A change that goes into the history."""
-    return Change(record, record._replace(**fields), {"event": event, **(details or {})})
+    """A change that keeps the status."""
+    fields["status"] = record.status
+    return Change(record, fields, event, details)
 
 
 HOLDER_GONE = "its holder died, or lost its lease, before it recorded an outcome"

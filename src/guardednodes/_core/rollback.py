@@ -187,7 +187,7 @@ def _closed(record: Record) -> Change:
         event = "mirrored" if record.status == "undone" else "cancelled"
         return change(record, event, decision="mirrored", rollback="", spent=int(record.attempts > 0))
     if record.status == "none":
-        return Change(record, None, {})
+        return Change(record, {}, "removed")
     return note(record, "rolled_back", decision="", rollback="")
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from json.encoder import encode_basestring_ascii
+from typing import Literal
 
 from . import gate
 from .attempt import accepted, attempt, intent, resend, supply
 from .doubt import await_holder, confirm_failure, consult, escalate, wait_out
-from .errors import EffectUndone, KeyConflict, LedgerError, StaleFlag
+from .errors import EffectUndone, KeyConflict, LedgerError, StaleFlag, label
 from .fingerprint import differing_fields, plain
 from .ops import Call, Read, Report, Seen, Steps, Write, call, report
 from .policy import Outcome, Policy, Visit
@@ -21,30 +22,36 @@ _brief.maxstring = _brief.maxother = 120
 _brief.maxdict = _brief.maxlist = 12
 
 
-def visit_unrecorded(policy: Policy, effect: Call, state: object, skip: bool, label: str) -> Steps[Outcome]:
+def visit_unrecorded(policy: Policy, effect: Call, state: object, skip: bool, parts: Sequence[str]) -> Steps[Outcome]:
     """A visit with no ledger, where the flag alone decides."""
     if skip:
         yield Report("skipped", policy.name, effect.key)
         return Outcome("skipped", None, None)
     if policy.check:
-        yield from gate.check(policy, state, label)
+        yield from gate.check(policy, state, label(policy.name, parts))
     result = yield effect
     refused = isinstance(result, NotApplied)
     yield Report("failed" if refused else "acted", policy.name, effect.key)
-    update = accepted(label, policy.accept, result.update if refused else result)
-    return Outcome("refused" if refused else "acted", update, effect.key)
+    if type(result) is not dict:
+        result = accepted(label(policy.name, parts), policy.accept, result.update if refused else result)
+    return Outcome("refused" if refused else "acted", result, effect.key)
 
 
 def visit_recorded(visit: Visit) -> Steps[Outcome]:
     """A visit with a ledger. Each turn looks at the entry, and every write is conditional on that look."""
     policy, mark = visit.policy, visit.mark
+    gated = policy.check or policy.confirm or visit.after_gate
+    # Where nothing comes between the look and the intent, the intent's own condition can do the looking.
+    hopeful = not (visit.flag or visit.needs or gated or policy.snapshot)
     while True:
-        seen: Seen = yield Read((visit.id, *visit.needs), mark)
+        seen: Seen = yield Read((visit.id, *(visit.needs or ())), mark, hopeful)
+        hopeful = False
         record = seen.records.get(visit.id) or blank(visit)
-        require_standing(record)
+        if record.decision:
+            require_standing(record)
         needs = require_needs(visit.needs, seen) if visit.needs else ()
         taken = record.status in ("running", "in_doubt", "done") and not record.redo
-        changed = taken and _differs(visit, record)
+        changed = taken and record.fingerprint != visit.fingerprint and _comparable(visit, record)
         if changed and policy.on_change == "raise":
             raise _conflict(visit, record)
 
@@ -66,7 +73,7 @@ def visit_recorded(visit: Visit) -> Steps[Outcome]:
                 return (yield from _unexplained_flag(visit, record))
             if record.version and (yield from _hold_back(visit, record, seen.now)):
                 continue
-            if visit.passed_gate != record.attempts and (yield from _pass_gate(visit, record)):
+            if gated and visit.passed_gate != record.attempts and (yield from _pass_gate(visit, record)):
                 continue
             snapshot = None
             if policy.snapshot:
@@ -74,15 +81,15 @@ def visit_recorded(visit: Visit) -> Steps[Outcome]:
                 snapshot = visit.codec.encode(taken_now, f"{visit.label} did not start: its snapshot")
             change = intent(visit, record, seen.now, snapshot, _stored_request(visit))
 
-        assert change.new is not None
-        if outcome := (yield from attempt(visit, change, needs, _marks(visit, mark, seen, change.new.key))):
+        marks = _marks(visit, mark, seen, change.fields.get("key", record.key)) if mark else ()
+        if outcome := (yield from attempt(visit, change, needs, marks)):
             return outcome
 
 
 def blank(visit: Visit) -> Record:
     """The record of a key that the ledger has never seen."""
     policy, parent = visit.policy, visit.parent.id if visit.parent else None
-    parts = json.dumps(visit.parts)
+    parts = f"[{','.join(map(encode_basestring_ascii, visit.parts))}]"
     return Record(visit.id, policy.name, parts, policy.kind, visit.id, parent, thread_id=visit.thread_id)
 
 
@@ -112,9 +119,9 @@ def require_needs(needs: Mapping[str, str], seen: Seen) -> list[Record]:
     return records
 
 
-def _differs(visit: Visit, record: Record) -> bool:
+def _comparable(visit: Visit, record: Record) -> bool:
     """A request that only one side has can't be compared: `request=` was added or dropped since."""
-    return record.fingerprint != visit.fingerprint and None not in (record.fingerprint, visit.fingerprint)
+    return None not in (record.fingerprint, visit.fingerprint)
 
 
 def _conflict(visit: Visit, record: Record) -> KeyConflict:
@@ -138,10 +145,10 @@ def _may_resend(policy: Policy, record: Record, now: float) -> bool:
     return policy.repeatable or record.first_sent_at + policy.dedupes_for - now > policy.in_flight_for
 
 
-def _marks(visit: Visit, mark: str | None, seen: Seen, key: str) -> list[tuple[str, str]]:
+def _marks(visit: Visit, mark: str, seen: Seen, key: str) -> list[tuple[str, str]]:
     """What to remember of a visit that is about to turn the flag on."""
     owner = "" if visit.flag and seen.mark != key else key
-    return [(mark, owner)] if mark and seen.mark != owner else []
+    return [(mark, owner)] if seen.mark != owner else []
 
 
 def _repeat(visit: Visit, record: Record, mark: str | None, seen: Seen) -> Steps[Outcome]:
@@ -150,10 +157,11 @@ def _repeat(visit: Visit, record: Record, mark: str | None, seen: Seen) -> Steps
         why = "its result was pruned" if record.pruned else "its result could not be recorded"
         raise LedgerError(f"{visit.label} was already done, and was not repeated, but {why}. {supply(record)}")
     result = visit.codec.decode(record.result, record)
-    if marks := _marks(visit, mark, seen, record.key):
+    if mark and (marks := _marks(visit, mark, seen, record.key)):
         yield Write("mark", marks=marks, sync=False)
-    yield report("skipped" if skip else "replayed", record)
-    return Outcome("skipped" if skip else "replayed", result, record.key)
+    how: Literal["skipped", "replayed"] = "skipped" if skip else "replayed"
+    yield Report(how, record.name, record.key, record.id)
+    return Outcome(how, result, record.key)
 
 
 def _unexplained_flag(visit: Visit, record: Record) -> Steps[Outcome]:
@@ -178,10 +186,8 @@ def _hold_back(visit: Visit, record: Record, now: float) -> Steps[bool]:
 
 def _pass_gate(visit: Visit, record: Record) -> Steps[bool]:
     """True if the caller should look again."""
-    policy = visit.policy
-    if policy.check or policy.confirm:
-        yield from gate.check(policy, visit.state, visit.label)
-        yield from gate.confirm(visit, record)
+    yield from gate.check(visit.policy, visit.state, visit.label)
+    yield from gate.confirm(visit, record)
     visit.passed_gate = record.attempts
     if visit.after_gate is None:
         return False

@@ -50,7 +50,11 @@ class Run(Generic[T]):
     def resume(self, value: Any, error: BaseException | None = None) -> None:
         """Hand the pending op's result, or its exception, to the protocol. Never raises."""
         try:
-            self.pending = self._steps.send(value) if error is None else self._steps.throw(error)
+            op = self._steps.send(value) if error is None else self._steps.throw(error)
+            while type(op) is Report:  # it needs no thread and has no result, so no driver sees it
+                self._report(op)
+                op = next(self._steps)
+            self.pending = op
             return
         except StopIteration as end:
             self._result = end.value
@@ -59,7 +63,13 @@ class Run(Generic[T]):
             wrapped = isinstance(raised.__cause__, StopIteration) and type(raised) is RuntimeError
             self._error = raised.__cause__ if wrapped else raised
         self.pending = None
-        self.release()
+        if self._holder:
+            self.release()
+
+    def _report(self, op: Report) -> None:
+        if hook:
+            hook.before(op)
+        publish(op, self._since)
 
     def outcome(self) -> T:
         if (error := self._error) is None:
@@ -77,7 +87,8 @@ class Run(Generic[T]):
         op = self.pending
         assert op is not None
         try:
-            self.begin(op)
+            if hook or self._lapsed:
+                self.begin(op)
             value = self._perform(op)
             if type(op) is Call and type(value) is not dict and inspect.isawaitable(value):
                 awaitable = value
@@ -88,7 +99,7 @@ class Run(Generic[T]):
         except BaseException as error:
             self.complete(None, error)
         else:
-            self.complete(value)
+            (self.complete if hook else self.resume)(value)
 
     def begin(self, op: Op) -> None:
         """The pending op is about to be carried out."""
@@ -115,9 +126,6 @@ class Run(Generic[T]):
                 return op.function()
             finally:
                 scope.running.reset(token)
-        if type(op) is Report:
-            since, self._since = self._since, time.time_ns()
-            return publish(op, since)
         if type(op) is Read:
             assert self.store is not None
             return self.store.read(op)
@@ -149,8 +157,9 @@ def drive(steps: Steps[T], store: Store | None, ask: Asker) -> T:
     try:
         while run.pending is not None:
             run.step()
-    finally:
+    except BaseException:  # a KeyboardInterrupt between two ops
         run.release()
+        raise
     return run.outcome()
 
 

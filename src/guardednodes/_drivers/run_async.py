@@ -8,20 +8,20 @@ import contextvars
 import threading
 from typing import Any, TypeVar
 
-from .._core.ops import Call, Read, Report, Sleep, Steps, Write
+from .._core.ops import Call, Read, Sleep, Steps, Write
 from .._ledger.store import Store
 from .run import Asker, Run, await_call
 
 T = TypeVar("T")
-_BOOKKEEPING = (Read, Write, Report)
+_BOOKKEEPING = (Read, Write)
 
 
 async def drive_async(steps: Steps[T], store: Store | None, ask: Asker) -> T:
     run = Run(steps, store, ask)
     while (op := run.pending) is not None:
-        if isinstance(op, Read | Write) or (isinstance(op, Call) and not op.is_async):
+        if isinstance(op, _BOOKKEEPING) or (isinstance(op, Call) and not op.is_async):
             await _on_thread(run, is_callback=isinstance(op, Call))
-        elif isinstance(op, Call | Sleep):
+        elif isinstance(op, (Call, Sleep)):
             await _on_loop(run, op)
         else:
             run.step()

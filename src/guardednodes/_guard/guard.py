@@ -35,7 +35,7 @@ class Guard:
     def visit(self, parts: tuple[str, ...], where: Where) -> Visit:
         assert self.store is not None
         id = derive(self.name, parts)
-        return Visit(self.policy, self.store.codec, id, parts, where.thread_id, origin=where.origin)
+        return Visit(self.policy, self.store.codec, id, parts, where.thread_id, where.origin)
 
     def target(self, parts: tuple[str, ...], where: Where, flag: bool | None = None) -> Target:
         visit = self.visit(parts, where)

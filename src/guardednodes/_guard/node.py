@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 from .._adapter import context, updates
@@ -12,7 +11,7 @@ from .._adapter.flag import is_set
 from .._adapter.functions import Function
 from .._adapter.state import MISSING, fields, read
 from .._core.attempt import accepted
-from .._core.errors import GuardConfigError, label
+from .._core.errors import GuardConfigError
 from .._core.keys import derive
 from .._core.ops import Call, Steps, call
 from .._core.ordering import StepClass
@@ -90,12 +89,14 @@ class NodeGuard(Guard):
         """None if the guard has no flag, or the state doesn't show it."""
         if self.flag is None or (value := read(state, self.flag)) is MISSING:
             return None
-        return is_set(value, self._flag_label)
+        return value if type(value) is bool else is_set(value, self._flag_label)
 
-    def run(self, state: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Any]:
+    def run(self, state: Any, act: Callable[[], Any]) -> Steps[Any]:
         """The node's protocol. It gives what the node returns."""
-        outcome = yield from self.arrive(state, partial(self.function.call, state, *args, **kwargs))
-        return (yield from self.conclude(state, outcome))
+        outcome = yield from self.arrive(state, act)
+        return (
+            (yield call(self.on_skip, state)) if self.on_skip and outcome.how == "skipped" else self.conclude(outcome)
+        )
 
     def arrive(
         self,
@@ -105,7 +106,7 @@ class NodeGuard(Guard):
         after_gate: Callable[[], Steps[None]] | None = None,
     ) -> Steps[Outcome]:
         require_impure(self.name)
-        flag = self.flag_in(state)
+        flag = self.flag_in(state) if self.flag else None
         if self.ledger is None:
             return self._without_ledger(state, act, flag)
         assert self.key is not None
@@ -114,7 +115,7 @@ class NodeGuard(Guard):
         visit.act, visit.act_is_async, visit.state = act, self.function.is_async, state
         visit.flag = bool(flag) if self.flag else None
         visit.needs_result_to_skip = self.on_skip is None
-        visit.needs, visit.after_gate = needs or {}, after_gate
+        visit.needs, visit.after_gate = needs, after_gate
         if self.request:
             visit.request, visit.fingerprint = self.request.pick(state)
         return visit_recorded(visit)
@@ -128,19 +129,21 @@ class NodeGuard(Guard):
             )
         parts = self.key.parts(state, context.where().thread_id) if self.key else ()
         effect = Call(act, self.function.is_async, self.name, derive(self.name, parts) if parts else None)
-        return visit_unrecorded(self.policy, effect, state, guarded and bool(flag), label(self.name, parts))
+        return visit_unrecorded(self.policy, effect, state, guarded and bool(flag), parts)
 
-    def conclude(self, state: Any, outcome: Outcome) -> Steps[Any]:
-        how, result, _ = outcome
+    def conclude(self, outcome: Outcome) -> Any:
+        """What the node returns, unless `on_skip` has a say."""
+        how, result = outcome.how, outcome.result
         if how == "skipped":
-            return (yield call(self.on_skip, state)) if self.on_skip else updates.route_only(result)
-        if how == "replayed":
+            return updates.route_only(result)
+        if how == "replayed" and type(result) is not dict:
             result = accepted(self.name, updates.accept, result)
-        elif type(result) is not dict and self.step_class != "idempotent":
+        elif how != "replayed" and type(result) is not dict and self.step_class != "idempotent":
             self._warn_of_routes(result)
         if self.flag is None:
             return {} if result is None else result
-        return updates.with_fields(result, {self.flag: how != "refused"})
+        flag = {self.flag: how != "refused"}
+        return result | flag if type(result) is dict else updates.with_fields(result, flag)
 
     def _warn_of_routes(self, result: Any) -> None:
         for command in updates.commands(result):

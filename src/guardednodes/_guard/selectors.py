@@ -35,7 +35,7 @@ class KeySelector(Selector):
     def __init__(self, effect: str, given: Any) -> None:
         super().__init__("key", effect, given)
         self.per_turn = PER_TURN in self.items
-        self._wheres = [f"{effect}: the key field {item!r}" for item in self.items]
+        self._sources = [(item, f"{effect}: the key field {item!r}") for item in self.items if item is not PER_TURN]
 
     def parts(self, state: Any, thread_id: str | None) -> tuple[str, ...]:
         try:
@@ -46,16 +46,20 @@ class KeySelector(Selector):
     def parts_so_far(self, state: Any, thread_id: str | None) -> tuple[str, ...]:
         """Raises `Absent` if the state has no key yet. `PER_TURN` is left for the tool to add."""
         if self.function is None:
-            values = [item if isinstance(item, Scope) else read(state, item) for item in self.items]
-            pairs = [pair for pair in zip(values, self._wheres, strict=True) if pair[0] is not PER_TURN]
-        else:
-            try:
-                result = self.function(state)
-            except (LookupError, AttributeError) as error:
-                raise Absent(f"{self.effect}: the key function can't read the state ({error!r}).") from error
-            values = list(result) if isinstance(result, tuple) and result else [result]
-            pairs = [(value, f"{self.effect}: the key function's part {n}") for n, value in enumerate(values, 1)]
-        return tuple([self._text(value, where, thread_id) for value, where in pairs])
+            return tuple(
+                [
+                    self._text(item if item is PER_THREAD else read(state, item), where, thread_id)
+                    for item, where in self._sources
+                ]
+            )
+        try:
+            result = self.function(state)
+        except (LookupError, AttributeError) as error:
+            raise Absent(f"{self.effect}: the key function can't read the state ({error!r}).") from error
+        values = enumerate(result if isinstance(result, tuple) and result else [result], 1)
+        return tuple(
+            [self._text(value, f"{self.effect}: the key function's part {n}", thread_id) for n, value in values]
+        )
 
     def _text(self, value: Any, where: str, thread_id: str | None) -> str:
         if value is MISSING:

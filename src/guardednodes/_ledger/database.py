@@ -24,6 +24,7 @@ class Dialect(NamedTuple):
     serial: str
     id: str
     blob: str
+    clustered: str  # for a table that is only ever reached by its key
 
 
 class Database(Protocol):

@@ -96,6 +96,7 @@ class _Postgres(ForkAware):
             serial="BIGINT GENERATED ALWAYS AS IDENTITY",
             id='TEXT COLLATE "C"',
             blob="BYTEA",
+            clustered="",
         )
         self._schema = schema
         self._create = create
@@ -118,16 +119,26 @@ class _Postgres(ForkAware):
             self._pool = self._close_pool = None
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
-        def work(cursor: Cursor[Row]) -> list[Row]:
-            return cursor.execute(_native(sql), params, prepare=self._prepare).fetchall()
+        return self._use(lambda connection: self._fetch(connection, _native(sql), params), atomic=False)
 
-        return self._use(work, atomic=False)
+    def _fetch(self, connection: Connection[Any], sql: bytes, params: Sequence[Any]) -> list[Row]:
+        """A cursor that runs one query over and over keeps its adapters, which are slow to set up."""
+        cursors = vars(connection).setdefault("_guardednodes_cursors", {})
+        if sql not in cursors:
+            if len(cursors) > 64:
+                cursors.clear()
+            cursors[sql] = self._cursor(connection)
+        rows: list[Row] = cursors[sql].execute(sql, params, prepare=self._prepare, binary=True).fetchall()
+        return rows
+
+    def _cursor(self, connection: Connection[Any]) -> Cursor[Row]:
+        return self._psycopg.Cursor(connection, row_factory=self._psycopg.rows.tuple_row)
 
     def apply(self, statements: Sequence[Statement], *, sync: bool) -> int | None:
-        def work(cursor: Cursor[Row]) -> int:
+        def work(connection: Connection[Any]) -> int:
             total = 0
             for sql, params, required in statements:
-                count: int = cursor.execute(_counted(sql, sync), params, prepare=self._prepare).fetchall()[0][-1]
+                count: int = self._fetch(connection, _counted(sql, sync), params)[0][-1]
                 if required and not count:
                     raise _CalledOff
                 total += count
@@ -138,7 +149,7 @@ class _Postgres(ForkAware):
         except _CalledOff:
             return None
 
-    def _use(self, work: Callable[[Cursor[Row]], T], *, atomic: bool) -> T:
+    def _use(self, work: Callable[[Connection[Any]], T], *, atomic: bool) -> T:
         """Work whose connection broke is tried on another: every write is conditional, so none lands twice."""
         errors = self._psycopg.errors
         try:
@@ -162,12 +173,11 @@ class _Postgres(ForkAware):
             "that this user may use it, then run again."
         )
 
-    def _on(self, connection: Connection[Any], work: Callable[[Cursor[Row]], T], *, atomic: bool) -> T:
-        cursor = self._psycopg.Cursor(connection, row_factory=self._psycopg.rows.tuple_row)
+    def _on(self, connection: Connection[Any], work: Callable[[Connection[Any]], T], *, atomic: bool) -> T:
         if connection.autocommit and not atomic:
-            return work(cursor)
+            return work(connection)
         with connection.transaction():
-            return work(cursor)
+            return work(connection)
 
     def _open(self) -> ConnectionPool[Any]:
         from psycopg_pool import ConnectionPool, PoolTimeout
@@ -198,7 +208,9 @@ class _Postgres(ForkAware):
         finally:
             self._lock.release()
 
-    def _set_up(self, cursor: Cursor[Row]) -> None:
+    def _set_up(self, connection: Connection[Any]) -> None:
+        cursor = self._cursor(connection)
+
         def execute(sql: str, params: Sequence[Any] | None = None) -> list[Row]:
             cursor.execute(sql.encode(), params, prepare=False)
             return cursor.fetchall() if cursor.description else []
@@ -208,7 +220,7 @@ class _Postgres(ForkAware):
             exists = bool(execute(sql, [self._schema]))
             return tables.stored_format(execute, self.dialect, self.where, exists=exists, create=self._create)
 
-        if cursor.connection.info.encoding != "utf-8":
+        if connection.info.encoding != "utf-8":
             raise LedgerError(f"The ledger at {self.where} needs connections with client_encoding=UTF8.")
         execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")  # to see what others migrated meanwhile
         if stored_format() < tables.FORMAT:
@@ -217,7 +229,6 @@ class _Postgres(ForkAware):
                 execute(f'CREATE SCHEMA "{self._schema}"')
             tables.migrate(execute, self.dialect, stored_format())
         # Prepared statements live in a session. A pooler gives itself away by the process id it makes up.
-        connection = cursor.connection
         direct = execute("SELECT pg_backend_pid()")[0][0] == connection.info.backend_pid
         self._prepare = direct and connection.prepare_threshold is not None
 

@@ -52,7 +52,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             result {blob},
             snapshot {blob}
         )""",
-        "CREATE TABLE {prefix}marks (id {id} PRIMARY KEY, value TEXT NOT NULL)",
+        "CREATE TABLE {prefix}marks (id {id} PRIMARY KEY, value TEXT NOT NULL) {clustered}",
     ),
 )
 FORMAT = len(MIGRATIONS)

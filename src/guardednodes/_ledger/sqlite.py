@@ -55,7 +55,7 @@ def _absolute(path: object) -> Path:
 class _SQLite(ForkAware):
     """One connection under a lock: SQLite has one writer anyway, and a lock queues better than it does."""
 
-    dialect = Dialect("guardednodes_", now="NULL", serial="INTEGER", id="TEXT", blob="BLOB")
+    dialect = Dialect("guardednodes_", now="NULL", serial="INTEGER", id="TEXT", blob="BLOB", clustered="WITHOUT ROWID")
     threads = 1
 
     def __init__(self, path: Path, create: bool) -> None:

@@ -22,6 +22,9 @@ from .payloads import Payloads
 
 PAGE = 500  # rows that one query of a scan may cover: it bounds both memory and the time a lock is held
 
+_CLOCK_LASTS = 1.0  # seconds for which the time of one read is carried forward with no other
+
+_POSITION = {name: index for index, name in enumerate(Record._fields)}
 _NAMES = tuple(f'"{name}"' for name in Record._fields)
 _COLUMNS = ", ".join(_NAMES)
 _UNSTORED = tuple(Record._field_defaults.get(name, object()) for name in Record._fields)
@@ -38,6 +41,10 @@ class Store(ForkAware):
         self._entries = f"{database.dialect.prefix}entries"
         self._marks = f"{database.dialect.prefix}marks"
         self._offset: float | None = None  # from the monotonic clock to the database's, where it has its own
+        self._set_mark = (
+            f"INSERT INTO {self._marks} VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET value = excluded.value"
+        )
+        self._hopeful_until = 0.0
         self._start_threads()
         super().__init__()
 
@@ -62,56 +69,65 @@ class Store(ForkAware):
         return record.lease_until < now or holders.is_dead(record.holder or "")
 
     def read(self, op: Read) -> Seen:
+        """Most visits are first ones. While the last was, a hopeful read skips its trip to the database."""
+        if op.hopeful and time.monotonic() < self._hopeful_until:
+            return Seen({}, (), None, self.clock())
         sql = _select(self._entries, self._marks, self.database.dialect.now, len(op.ids), op.mark is not None)
         rows = self.database.query(sql, op.ids if op.mark is None else (op.mark, *op.ids))
-        now, mark = rows[0][:2]
+        now, mark = rows[0][:2] if rows else (None, None)
         if now is None:
             now = self.clock()
         else:
             self._offset = now - time.monotonic()
-        records = {row[2]: Record._make(row[2:]) for row in rows if row[2] is not None}
-        return Seen(records, [id for id, record in records.items() if self.is_gone(record, now)], mark, now)
+        records, gone = {}, []
+        for row in rows:
+            if row[2] is not None:
+                record = records[row[2]] = tuple.__new__(Record, row[2:])
+                if record.status == "running" and self.is_gone(record, now):
+                    gone.append(record.id)
+        if op.hopeful and not records:
+            self._hopeful_until = time.monotonic() + _CLOCK_LASTS
+        return Seen(records, gone, mark, now)
 
     def write(self, op: Write, holder: str | None = None) -> list[Record] | None:
         """`holder` takes the entry that the write sets running."""
-        now = self.clock()
-        written = [self._stamped(change, now, holder) for change in op.changes]
-        by_id = [(c.old.id, self._statement(c.old, new)) for c, new in zip(op.changes, written, strict=True)]
+        now, written, by_id = self.clock(), [], []
+        for change in op.changes:
+            record, statement = self._carry_out(change, now, holder)
+            written.append(record)
+            by_id.append((record.id, statement))
         for record in op.unchanged:  # an update that changes nothing checks the row, and locks it
             sql = f"UPDATE {self._entries} SET version = version WHERE id = ? AND version = ?"
             by_id.append((record.id, Statement(sql, (record.id, record.version))))
         by_id.sort()  # everyone locks rows in the same order
         statements = [statement for _, statement in by_id]
         for mark in sorted(op.marks):
-            sql = f"INSERT INTO {self._marks} VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET value = excluded.value"
-            statements.append(Statement(sql, mark))
+            statements.append(Statement(self._set_mark, mark))
         if self.database.apply(statements, sync=op.sync) is None:
+            self._hopeful_until = 0.0
             return None
-        return [new or change.old for change, new in zip(op.changes, written, strict=True)]
+        return written
 
-    def _stamped(self, change: Change, now: float, holder: str | None) -> Record | None:
-        old, new, event = change
-        if new is None:
-            return None
-        line = _to_json({"at": now, **event, "status": new.status, "attempt": new.attempts})
-        return new._replace(
-            holder=holder or new.holder,
-            lease_until=now + self.leases.seconds if holder else new.lease_until,
-            created_at=old.created_at or now,
-            updated_at=now,
-            history=f"{old.history}{line}\n",
-            version=_new_version(),
-        )
-
-    def _statement(self, old: Record, new: Record | None) -> Statement:
+    def _carry_out(self, change: Change, now: float, holder: str | None) -> tuple[Record, Statement]:
         """Only the changed columns are written, so a lease that was renewed meanwhile stays renewed."""
-        if new is None:
-            return Statement(f"DELETE FROM {self._entries} WHERE id = ? AND version = ?", (old.id, old.version))
-        changed = tuple(map(is_not, old if old.version else _UNSTORED, new))
-        values = tuple(compress(new, changed))
+        old, fields, event, details = change
+        if not fields:
+            return old, Statement(f"DELETE FROM {self._entries} WHERE id = ? AND version = ?", (old.id, old.version))
+        attempt, more = fields.get("attempts", old.attempts), f",{_to_json(details)[1:-1]}" if details else ""
+        line = f'{{"at":{now:.6f},"event":"{event}","status":"{fields["status"]}","attempt":{attempt}{more}}}\n'
+        fields = {**fields, "updated_at": now, "history": old.history + line, "version": _new_version()}
+        if holder:
+            fields["holder"], fields["lease_until"] = holder, now + self.leases.seconds
+        if not old.version:
+            fields["created_at"] = now
+        row = list(old)
+        for name, value in fields.items():
+            row[_POSITION[name]] = value
+        new = tuple.__new__(Record, row)
+        changed = tuple(map(is_not, old if old.version else _UNSTORED, row))
         if old.version:
-            return Statement(_update(self._entries, changed), (*values, old.id, old.version))
-        return Statement(_insert(self._entries, changed), values)
+            return new, Statement(_update(self._entries, changed), (*compress(row, changed), old.id, old.version))
+        return new, Statement(_insert(self._entries, changed), tuple(compress(row, changed)))
 
     def _renew(self, held: dict[str, str]) -> None:
         """A holder that was given up, say in an outage, can still show that its attempt has not ended."""
@@ -168,10 +184,10 @@ def _new_version() -> int:
 
 @functools.lru_cache(maxsize=256)
 def _select(entries: str, marks: str, now: str, ids: int, with_mark: bool) -> str:
-    """One row at least, so that the time and the mark come back with no entry too."""
+    """Where the time or a mark is wanted from the database, one row comes back even with no entry."""
     mark = f"(SELECT value FROM {marks} WHERE id = ?)" if with_mark else "NULL"
-    among = ", ".join("?" * ids)
-    return f"SELECT {now}, {mark}, {_COLUMNS} FROM (SELECT 1) AS one LEFT JOIN {entries} ON id IN ({among})"
+    source = f"{entries} WHERE" if now == mark == "NULL" else f"(SELECT 1) AS one LEFT JOIN {entries} ON"
+    return f"SELECT {now}, {mark}, {_COLUMNS} FROM {source} id IN ({', '.join('?' * ids)})"
 
 
 @functools.lru_cache(maxsize=256)

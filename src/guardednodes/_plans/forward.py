@@ -16,7 +16,7 @@ from .._core.attempt import accepted
 from .._core.commit import commit_plan, is_committed
 from .._core.errors import EffectRunning, EffectUndone, GuardError, InvalidKey, PlanError, RolledBack
 from .._core.keys import derive
-from .._core.ops import Call, Steps
+from .._core.ops import Call, Steps, call
 from .._core.ordering import layers, nearest
 from .._core.record import MIRRORED
 from .._core.rollback import decide_plan, is_failure, labels, roll_back
@@ -105,7 +105,10 @@ class Forward(PlanGraph):
         commits = name == self.layout.first_irreversible
         act = partial(step.function.call, state, **injected(step.function))
         outcome = yield from step.arrive(state, act, needs, commit if commits else None)
-        update = _as_update(name, updates.accept((yield from step.conclude(state, outcome))))
+        result = (
+            (yield call(step.on_skip, state)) if step.on_skip and outcome.how == "skipped" else step.conclude(outcome)
+        )
+        update = _as_update(name, updates.accept(result))
         if outcome.how == "refused":
             refusal = GuardError(f"The step {name} returned NotApplied, so it has failed.")
             return {**update, **(yield from self._failed(name, refusal, values))}
