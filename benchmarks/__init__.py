@@ -1,0 +1,1 @@
+"""What the guard costs, beside its peers. Run `python -m benchmarks` from a checkout."""

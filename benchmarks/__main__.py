@@ -1,0 +1,81 @@
+"""Run the measures, print them, and with --write put them into docs/performance.md."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import re
+import sqlite3
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import psycopg
+
+from tests.support import postgres
+
+from . import chart, measures
+from .profile import profile
+from .scale import scale
+from .timing import Effort, table
+
+DOCS = Path(__file__).parents[1] / "docs"
+SECTIONS = ("calls", "steps", "profile", "scale", "concurrency", "plans", "import")
+
+
+def hardware(url: str) -> str:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    with psycopg.connect(url) as connection:
+        server = (connection.info.parameter_status("server_version") or "").split()[0]
+    packages = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "dbos", "exactly-once", "psycopg"))
+    return (
+        f"Measured on {os.cpu_count()} cores ({cpu[1] if cpu else platform.machine()}), {platform.system()}, with "
+        f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, Postgres {server} on loopback, "
+        f"{packages}."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--quick", action="store_true", help="too short to trust: it only shows that all of it runs")
+    parser.add_argument("--write", action="store_true", help="replace the figures in docs/performance.md")
+    args = parser.parse_args()
+    if args.write and (args.quick or args.only != SECTIONS):
+        parser.error("--write takes a whole run")
+    if not postgres.find("initdb"):
+        parser.error("the benchmarks start their own Postgres, and it is not installed")
+    os.environ["LANGSMITH_TRACING"] = "false"
+    effort = Effort(0.01, 2, 20_000) if args.quick else Effort(15, 40, 1_000_000)
+    blocks, verdicts = {}, []
+    with tempfile.TemporaryDirectory() as name, postgres.server() as server:
+        folder, url = Path(name), server.url
+        blocks["hardware"] = hardware(url)
+        found = measures.time_calls(folder, url, effort) if "calls" in args.only else {}
+        sections = {
+            "calls": lambda: measures.calls(found),
+            "steps": lambda: measures.graph_steps(folder, effort),
+            "profile": lambda: profile(folder, url, effort),
+            "concurrency": lambda: measures.concurrency(folder, url, effort),
+            "plans": lambda: measures.plans(folder, effort),
+            "import": lambda: measures.imports(effort),
+            "scale": lambda: scale(folder, url, effort),
+        }
+        for section in (name for name in sections if name in args.only):
+            blocks[section], judged = sections[section]()
+            verdicts += judged
+            print(blocks[section], end="\n\n", flush=True)
+    rows = [[*verdict[:3], "met" if verdict.met else "**missed**"] for verdict in verdicts]
+    blocks["targets"] = table(["measure", "target", "result", ""], rows)
+    print(blocks["targets"], blocks["hardware"], sep="\n\n")
+    if args.write:
+        page = (DOCS / "performance.md").read_text()
+        for section, text in blocks.items():
+            before, rest = page.split(f"<!-- {section} -->\n")
+            page = f"{before}<!-- {section} -->\n{text}\n{rest[rest.index('<!-- end -->') :]}"
+        (DOCS / "performance.md").write_text(page)
+        chart.draw(found, DOCS / "performance.png")
+
+
+main()

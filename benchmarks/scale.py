@@ -1,0 +1,123 @@
+"""A large ledger: the cost of a call, and the memory of the commands that scan it."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import sqlite3
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from guardednodes import guarded_node, idempotency_key, open_ledger
+
+from .arms import BATCH, Setting, effect, effects, orders
+from .measures import Section, settings
+from .timing import Effort, Verdict, at_most, interleave, table
+
+COMMANDS = {"list": ["list"], "check": ["check"], "prune": ["prune", "--older-than", "1h"]}
+# The kernel's own high-water mark. getrusage would include this process, from before the exec.
+_MEASURED = """
+import re, sys
+from guardednodes._cli.main import main
+status = main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr)
+sys.exit(status)
+"""
+
+
+class Filled:
+    """A ledger with this many settled entries, each a day-old copy of a real one under its own key."""
+
+    def __init__(self, setting: Setting, size: int) -> None:
+        self.size, self._setting = size, setting
+        self._where = [setting.location(f"scale-{size}"), *(["--schema", f"s{size}"] if setting.url else [])]
+        ledger = setting.stack.enter_context(open_ledger(self._where[0], schema=f"s{size}" if setting.url else None))
+        self.node = guarded_node(effect, name="bench.charge", key="order_id", ledger=ledger)
+        self.node({"order_id": 0})
+        db: Any = psycopg.connect(setting.url) if setting.url else sqlite3.connect(self._where[0])
+        with contextlib.closing(db):
+            self._fill(db, f"s{size}.guardednodes_entries" if setting.url else "guardednodes_entries")
+
+    def _fill(self, db: Any, entries: str) -> None:
+        cursor = db.execute(f"SELECT * FROM {entries}")
+        model = dict(zip([column[0] for column in cursor.description], cursor.fetchone(), strict=True))
+        del model["seq"]
+        model["updated_at"] -= 86400
+        names = ", ".join(f'"{name}"' for name in model)
+
+        def rows() -> Iterator[list[Any]]:
+            for number in range(1, self.size):
+                key = idempotency_key("bench.charge", number)
+                yield list({**model, "id": key, "key": key, "parts": f'["{number}"]'}.values())
+
+        if self._setting.url:
+            with db.cursor().copy(f"COPY {entries} ({names}) FROM STDIN") as copy:
+                for row in rows():
+                    copy.write_row(row)
+            db.commit()
+            db.autocommit = True
+            db.execute(f"VACUUM ANALYZE {entries}")
+            db.execute("CHECKPOINT")
+        else:
+            db.execute("PRAGMA cache_size = -200000")
+            db.executemany(f"INSERT INTO {entries} ({names}) VALUES ({', '.join('?' * len(model))})", rows())
+            db.commit()
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def calls(self) -> tuple[float, float]:
+        """The replays are of old entries from anywhere in the ledger."""
+        first, before = self._setting.each(self.node, orders()), effects[0]
+        replay = self._setting.each(self.node, [{"order_id": random.randrange(self.size)} for _ in range(BATCH)])
+        if effects[0] != before:
+            raise RuntimeError("a replay acted")
+        return first, replay
+
+    def command(self, args: list[str]) -> tuple[float, float, float]:
+        """Its peak MB, its seconds, and the slowest guarded call that was made meanwhile."""
+        command = [sys.executable, "-c", _MEASURED, *args, "--ledger", *self._where]
+        began, slowest = time.perf_counter(), 0.0
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            while process.poll() is None:
+                slowest = max(slowest, self._setting.each(self.node, [{"order_id": uuid.uuid4()}]))
+                time.sleep(0.02)
+            said = process.communicate()[1]
+        if process.returncode:
+            raise RuntimeError(said)
+        return int(said.split()[-1]) / 1024, time.perf_counter() - began, slowest
+
+
+def scale(folder: Path, postgres: str, effort: Effort) -> Section:
+    call_rows, command_rows, verdicts = [], [], []
+    for url in (None, postgres):
+        with settings(folder, url, False) as (label, setting):
+            label = label.partition(",")[0]
+            small, middle, large = (Filled(setting, size) for size in (1000, effort.entries // 10, effort.entries))
+            # A short warm-up, so that the small ledger stays small.
+            found = interleave({"small": small.calls, "large": large.calls}, effort._replace(warm_up=0.2))
+            for column, what in enumerate(["first call", "replay"]):
+                few, many = found["small"][column], found["large"][column]
+                call_rows.append([f"{what}, {label}", few.micros(), many.micros()])
+                verdicts.append(at_most(f"{what} at {large.size:,} entries, against 1,000: {label}", 1.25, many, few))
+            peaks = []
+            for name, args in COMMANDS.items():
+                (before, _, _), (peak, took, slowest) = middle.command(args), large.command(args)
+                peaks.append((peak, peak - before))
+                command_rows.append(
+                    [f"`{name}`, {label}", f"{before:.0f}", f"{peak:.0f}", f"{took:.0f}", f"{slowest * 1e3:.0f}"]
+                )
+            peak, growth = map(max, zip(*peaks, strict=True))
+            target, result = "under 200 MB, no growth (2 MB)", f"{peak:.0f} MB, {growth:+.1f}"
+            verdicts.append(Verdict(f"`list`, `check` and `prune`: {label}", target, result, peak < 200 and growth < 2))
+    sizes = [f"MB at {ledger.size:,}" for ledger in (middle, large)]
+    tables = [
+        table(["µs", "from 1,000 entries", f"from {large.size:,}"], call_rows),
+        table(["command", *sizes, "seconds", "slowest guarded call meanwhile, ms"], command_rows),
+    ]
+    return "\n\n".join(tables), verdicts
