@@ -1,0 +1,69 @@
+"""The README and the docs are true: their code runs, and prints what they show."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import textwrap
+
+import pytest
+from support import ROOT
+
+import guardednodes
+import guardednodes.testing
+from guardednodes._core.record import TRANSITIONS
+from guardednodes._guard.options import NodeOptions
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    found = re.findall(rf"^ *```{language}\n(.*?)^ *```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(block) for block in found]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, request):
+    code = "\n".join(blocks(page, "python"))
+    (tmp_path / "page.py").write_text(code)
+    env = {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    if "DATABASE_URL" in code:
+        env["DATABASE_URL"] = request.getfixturevalue("postgres_url")
+
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert run(sys.executable, "page.py") == "".join(blocks(page, "text"))
+    if "def test_" in code:
+        assert f"{code.count('def test_')} passed" in run(sys.executable, "-m", "pytest", "page.py")
+    if page.name == "runbook.md":
+        assert run("sh", "-ec", "\n".join(blocks(page, "sh"))).endswith("Nothing needs attention.\n")
+
+
+def test_the_diagram_is_the_transition_table():
+    arrows = {}
+    for (start, event), end in TRANSITIONS.items():
+        arrows.setdefault(f"{'[*]' if start == 'none' else start} --> {end}", []).append(event)
+    diagram = "stateDiagram-v2\n" + "".join(f"    {arrow}: {', '.join(events)}\n" for arrow, events in arrows.items())
+    assert blocks(ROOT / "docs/guarantees.md", "mermaid") == [diagram], f"It should read:\n{diagram}"
+
+
+def test_the_reference_names_every_export_and_argument():
+    for page, names in (
+        ("api", [*guardednodes.__all__, *NodeOptions.__annotations__]),
+        ("testing", guardednodes.testing.__all__),
+    ):
+        text = (ROOT / f"docs/{page}.md").read_text()
+        assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]+)(?:#([^)]+))?\)", page.read_text()):
+            assert (page.parent / path).exists(), f"{page.name} links to {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], f"{page.name}: {anchor}"
