@@ -361,3 +361,11 @@ def test_after_a_run_of_new_keys_an_old_one_is_still_found(far, ledger):
     with pytest.raises(KeyConflict):
         node({**ORDER, "amount": 6})
     assert far.effects == list("ABCDE")
+
+
+def test_an_effect_that_finishes_during_a_scan_is_not_shown_as_a_doubt(far, ledger):
+    charge_node(far, ledger)({"order_id": "first"})
+    scan = ledger.entries()
+    far.before.append(lambda: next(scan))  # reads the page, with this effect running
+    charge_node(far, ledger)(ORDER)
+    assert [entry.status for entry in scan] == ["done"]

@@ -73,6 +73,8 @@ class Ledger:
         if (found := self._find(id)) is None:
             return None
         seen = self._store.read(Read([found]))
+        if seen.gone:  # or it only finished just after that read
+            seen = self._store.read(Read([found]))
         return self._entry(seen.records[found], found in seen.gone) if seen.records else None
 
     def resolve(

@@ -159,7 +159,7 @@ class _Postgres(ForkAware):
                 connection = pool.getconn(PATIENCE_SECONDS)
                 try:
                     return self._on(connection, work, atomic=atomic)
-                except errors.OperationalError as error:
+                except errors.Error as error:
                     raced = isinstance(error, errors.SerializationFailure | errors.DeadlockDetected)
                     if not (tries := tries - 1) or not (connection.broken or raced):
                         raise

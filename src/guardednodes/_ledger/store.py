@@ -148,10 +148,16 @@ class Store(ForkAware):
         """The matching records, oldest first, each with whether its holder is gone."""
         where = " AND ".join(["seq > ? AND seq <= ?", *conditions])
         sql = f"SELECT {_COLUMNS} FROM {self._entries} WHERE {where} ORDER BY seq"
+        one = f"SELECT {_COLUMNS} FROM {self._entries} WHERE {where} AND id = ?"
         for start, end, _ in self._pages():
             now = self.clock()
-            records = map(Record._make, self.database.query(sql, (start, end, *params)))
-            yield from [(record, self.is_gone(record, now)) for record in records]
+            for record in map(Record._make, self.database.query(sql, (start, end, *params))):
+                if not self.is_gone(record, now):
+                    yield record, False
+                # Its holder may only have finished since the page was read, which is no doubt.
+                elif row := next(iter(self.database.query(one, (start, end, *params, record.id))), None):
+                    again = Record._make(row)
+                    yield again, again.holder == record.holder and self.is_gone(again, now)
 
     def prune(self, before: float, *, dry_run: bool) -> Iterator[tuple[int, float]]:
         """Drop the payloads of settled entries. For each page: how many, and the share of the ledger covered."""
