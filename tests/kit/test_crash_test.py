@@ -86,7 +86,10 @@ def test_it_passes_the_guarded_version(mode):
 
 @pytest.mark.parametrize("on_doubt", ["raise", "interrupt"])
 def test_a_ledger_alone_stops_in_doubt_which_is_ok(on_doubt):
-    report = crash_test(guarded(on_doubt=on_doubt), ORDER, observe=charges)
+    def observe(folder):  # it raises until there is a charge
+        return charges(folder)[0], len(charges(folder))
+
+    report = crash_test(guarded(on_doubt=on_doubt), ORDER, observe=observe)
     assert (report.ok, outcomes(report)) == (True, {"safe", "stopped in doubt"})
     assert "dedupes_for= or reconcile=" in str(report)
 

@@ -1,5 +1,6 @@
 """`commit_node` and `rollback_node`, in graphs that are built by hand."""
 
+import dataclasses
 import operator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
@@ -213,3 +214,28 @@ def test_a_thread_does_not_commit_what_another_delivery_made_in_place_of_its_own
     with pytest.raises(EffectUndone):
         run(commit_node(a))
     assert "!a" not in world.journal
+
+
+@dataclasses.dataclass
+class DataTicket:
+    priced_later: int
+    order_id: str
+    shop: str = "main"
+
+
+class ModelTicket(pydantic.BaseModel):
+    priced_later: int
+    order_id: Annotated[str, pydantic.AfterValidator(str.upper)]
+    shop: str = "main"
+
+
+@pytest.mark.parametrize("schema", [DataTicket, ModelTicket])
+def test_the_jobs_bare_input_is_enough_for_a_rollback(schema, far, ledger):
+    def pay(state: schema): ...
+
+    node = guarded_node(
+        pay, name="p", key=("shop", "order_id"), ledger=ledger, recovery=Reversible(lambda entry: far.send("undo"))
+    )
+    node(schema(priced_later=1, order_id="a"))
+    rollback_node(node)({"order_id": "a"})
+    assert far.effects == ["undo"]

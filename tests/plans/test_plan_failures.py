@@ -28,11 +28,18 @@ from guardednodes import (
     idempotency_key,
     pure_node,
 )
+from guardednodes._drivers import run as drivers
 
 
 @pure_node
 def approve(state):
     interrupt("go on?")
+
+
+def in_thread(function, *args):
+    """Outside the graph run, and the pure node, that the caller is in."""
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(function, *args).result()
 
 
 @pytest.fixture
@@ -243,3 +250,35 @@ def test_the_request_changes_after_it_was_approved(world, run):
     assert (second.value["request"], world.journal) == ({"amount": 500}, "+a")
     run(plan, Command(resume=answer(second, True)))
     assert world.journal == "+a +b"
+
+
+def test_a_delivery_that_was_rolled_back_just_before_its_commit_reports_no_success(world, mode):
+    @pure_node
+    def last(state):
+        if not state.get("amount"):
+            raise ValueError
+        assert isinstance(in_thread(attempt, mode.invoke, graph, JOB), RolledBack)
+
+    graph = Plan([world.step("a"), last]).compile(Job)
+    with pytest.raises(RolledBack, match="by another delivery"):
+        mode.invoke(graph, {**JOB, "amount": 1})
+    assert world.journal == "+a -a"
+
+
+def test_a_slow_rollback_leaves_alone_what_was_done_after_others_finished_it(world, monkeypatch):
+    graph = Plan(world.steps("abc")).compile(Job)
+    world.before["+c"] = [Refused()]
+
+    class Stall:
+        def before(self, op): ...
+
+        def after(self, op, failed):
+            if getattr(op, "step", None) == "undone":
+                monkeypatch.setattr(drivers, "hook", None)
+                results.extend(in_thread(attempt, graph.invoke, JOB) for _ in range(2))
+
+    results = []
+    monkeypatch.setattr(drivers, "hook", Stall())
+    with pytest.raises(RolledBack):
+        graph.invoke(JOB)
+    assert ([type(result) for result in results], world.journal) == ([RolledBack, dict], "+a +b -b -a +a +b +c")

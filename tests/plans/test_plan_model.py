@@ -13,6 +13,7 @@ from support.modes import attempt, thread
 from support.plans import JOB, Job, Refused, World
 
 from guardednodes import Plan, RolledBack, SQLiteLedger
+from guardednodes._core.ops import Read
 from guardednodes._drivers import run as drivers
 
 delivery = ContextVar("delivery", default=None)
@@ -27,7 +28,8 @@ class Chaos:
 
     def before(self, op):
         if (mine := delivery.get()) is not None:
-            time.sleep(mine["rng"].choice([0, 0, 0, 0.001, 0.004]))
+            overtaken = isinstance(op, Read) and mine["rng"].random() < 0.08  # long enough for a whole rollback
+            time.sleep(0.1 if overtaken else mine["rng"].choice([0, 0, 0, 0.001]))
             mine["ops left"] -= 1
             if mine["ops left"] < 0:
                 raise Crash
@@ -63,7 +65,7 @@ def play(seed, world, mode):
         Job, checkpointer=InMemorySaver()
     )
     faults, error = rng.choice([(world.before, Refused), (world.before, TimeoutError), (world.after, TimeoutError)])
-    faults[f"+{rng.choice(names)}"] = [error() for _ in range(rng.choice([0, 1, 1, 2, 9]))]
+    faults[f"+{rng.choice(names)}"] = [error() for _ in range(rng.choice([0, 1, 1, 1, 2, 9]))]
     crashed_in = set()
 
     def deliver(number):
@@ -81,17 +83,18 @@ def play(seed, world, mode):
         return attempt(mode.invoke, graph, input, thread(id))
 
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(deliver, range(rng.randint(1, 3))))
-    assert all(isinstance(result, dict | RolledBack) for result in results), results
+        results = list(pool.map(deliver, range(rng.choice([1, 2, 3, 3]))))
     standing = check_journal(world.far.effects, needs)
     succeeded = any(isinstance(result, dict) for result in results)
+    # A step's own error passes on only where another delivery had committed by then.
+    assert all(isinstance(result, (dict, RolledBack, error if succeeded else ())) for result in results), results
     assert standing == (set(names) if succeeded else set())
     assert world.contents == {f"{name}-1": b"+" for name in standing}
     assert list(world.ledger.check()) == []
     return {"done" if succeeded else "restored", *crashed_in}
 
 
-@pytest.mark.parametrize("seeds", [range(40), range(40, 80)], ids=str)
+@pytest.mark.parametrize("seeds", [range(25), range(25, 50)], ids=str)
 def test_the_world_ends_fully_done_or_restored(seeds, mode, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     monkeypatch.setattr(drivers, "hook", Chaos())

@@ -305,12 +305,21 @@ def test_parallel_undos_may_write_one_field(world, run):
     assert (run(plan.mirror())["amount"], world.journal[-2:]) == (0, "-a")
 
 
-def test_a_step_that_another_plan_committed_stays_and_the_rest_roll_back(world, run):
+def test_a_committed_job_has_no_way_back_though_its_plan_has_gained_a_step(world, run):
     a, b, c = world.steps("abc")
     run(Plan([a]))
     world.before["+c"] = [Refused()]
-    with pytest.raises(RolledBack):
+    with pytest.raises(Refused):
         run(Plan([a, b, c]))
+    run(Plan([a, b, c]), None)
+    assert world.journal == "+a +b +c"
+
+
+def test_a_rollback_under_way_is_finished_though_another_step_is_committed(world, run):
+    a, b, c = world.steps("abc")
+    run(Plan([a]))
+    world.before = {"+c": [Refused()], "-b": [Refused()]}
+    assert [type(attempt(run, plan)) for plan in (Plan([b, c]), Plan([a, b, c]))] == [RollbackStuck, RolledBack]
     assert world.journal == "+a +b -b"
 
 
@@ -325,7 +334,9 @@ def test_a_redone_step_stays_committed_and_cannot_be_mirrored(world, run, ledger
         dict,
         CannotUndo,
     ]
-    assert (world.journal, list(ledger.check())) == ("+a +b +b", [])
+    ledger.redo(idempotency_key("a", 1))
+    world.mode.call(plan.steps[0], JOB)
+    assert (world.journal, list(ledger.check())) == ("+a +b +b +a", [])
 
 
 def test_a_mirror_first_waits_for_an_irreversible_send_that_could_still_land(world, run, ledger, far):

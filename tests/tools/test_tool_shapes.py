@@ -30,6 +30,7 @@ from guardednodes import (
     PER_TURN,
     EffectInDoubt,
     GuardConfigError,
+    Irreversible,
     KeyConflict,
     NotApplied,
     Reversible,
@@ -242,3 +243,19 @@ def test_defaults_that_the_schema_makes_up_are_no_part_of_the_request(key, mode,
     args = {"url": "a", "hook": "http://localhost/", "token": "t", "notes": [{"text": "x"}]}
     assert [replies(mode.invoke(graph, turn(call(id, **args)), thread()))[0].status for id in "12"] == ["success"] * 2
     assert far.effects == ["A"]
+
+
+@pytest.mark.parametrize("spelling", ["currency", "ccy"])
+def test_a_constant_from_a_factory_is_the_same_request_spelt_out_or_not(spelling, mode, far, ledger):
+    class Arguments(pydantic.BaseModel):
+        to: str
+        currency: str = pydantic.Field(
+            default_factory=lambda: "USD", validation_alias=None if spelling == "currency" else spelling
+        )
+
+    inner = StructuredTool(name="refund", args_schema=Arguments, func=lambda to, currency: far.send(currency))
+    gate = Irreversible(check=lambda args: len(args["currency"]) == 3)
+    graph = tool_node([guarded_tool(inner, name="r", key=PER_TURN, ledger=ledger, recovery=gate)])
+    for more in ({}, {spelling: "USD"}, {spelling: "EUR"}, {spelling: "GBP"}):
+        mode.invoke(graph, turn(call(to="sam", **more)), thread())
+    assert far.effects == ["USD", "EUR", "GBP"]

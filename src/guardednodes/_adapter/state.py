@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, 
 from typing_extensions import TypedDict
 
 MISSING: Any = object()
+_NO_DEFAULT = (dataclasses.MISSING, dataclasses.MISSING)
 
 
 def read(state: Any, field: str) -> Any:
@@ -44,7 +46,19 @@ def as_schema_so_far(schema: Any, state: Any) -> Any:
     try:
         return as_schema(schema, state)
     except (TypeError, ValueError):
-        return SimpleNamespace(**state) if isinstance(state, Mapping) else state
+        present = {name: value for name in _field_names(schema) if (value := read(state, name)) is not MISSING}
+    if dataclasses.is_dataclass(schema):
+        required = [
+            field.name for field in dataclasses.fields(schema) if (field.default, field.default_factory) == _NO_DEFAULT
+        ]
+        with contextlib.suppress(TypeError, ValueError):
+            return as_schema(schema, dict.fromkeys(required) | present)
+        return SimpleNamespace(**present)
+    model = schema.model_construct(**present)  # with its defaults
+    for name, value in present.items():  # a validator may normalise the key
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            schema.__pydantic_validator__.validate_assignment(model, name, value)
+    return model
 
 
 @functools.lru_cache(maxsize=256)

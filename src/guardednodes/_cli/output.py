@@ -64,6 +64,8 @@ def _row(entry: Entry) -> tuple[str, ...]:
 
 def _status(entry: Entry) -> str:
     notes = [_OPEN.get(entry.decision or "", entry.decision), "pruned" if entry.pruned else None]
+    if entry.status == "done" and entry.history and entry.history[-1]["event"] == "redo":
+        notes.append("redo permitted")
     return ", ".join(filter(None, [entry.status, *notes]))
 
 

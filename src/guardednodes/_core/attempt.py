@@ -35,7 +35,7 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         redo=0,
         pruned=0,
         repeats=record.repeats + record.redo,
-        decision="committing" if record.redo and record.decision else record.decision,
+        decision="committing" if record.decision and record.kind == "isolated" else record.decision,  # a new stage
         thread_id=visit.thread_id,
         fingerprint=visit.fingerprint,
         error=None,

@@ -46,12 +46,13 @@ def commit_plan(targets: Sequence[Target], built: Mapping[str, str], *, final: b
 
 def is_committed(targets: Sequence[Target]) -> Steps[bool]:
     records, _ = yield from look(targets)
-    return all_committed(records)
+    return past_return(records)
 
 
-def all_committed(records: Sequence[Record]) -> bool:
-    """A plan commits all its entries at once. One that is committed alone belongs to another plan as well."""
-    return all(record.decision in COMMITTED for record in records)
+def past_return(records: Sequence[Record]) -> bool:
+    """One committed entry is enough, since a plan may have gained steps since. A rollback under way comes first."""
+    decisions = {record.decision for record in records}
+    return not decisions.isdisjoint(COMMITTED) and "rolling_back" not in decisions
 
 
 def _choose(targets: Sequence[Target], records: Sequence[Record], seen: Seen) -> Steps[Chosen | None]:

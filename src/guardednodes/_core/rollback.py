@@ -7,11 +7,12 @@ alone what a later run has done since.
 
 from __future__ import annotations
 
+import logging
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .commit import all_committed
+from .commit import past_return
 from .doubt import await_holder, confirm_failure, consult, escalate, in_flight, passes_on, wait_out
 from .errors import CannotUndo, EffectUndone, GuardError, LedgerError, RollbackStuck, summary
 from .ops import Read, Seen, Steps, Write, report
@@ -48,7 +49,7 @@ def decide_plan(undoable: Sequence[Target], others: Sequence[Target]) -> Steps[T
         for record in records:
             if record.decision in MIRRORED:
                 require_standing(record)
-        if all_committed(records):
+        if past_return(records):
             return None
         ours = [record for record in records[: len(undoable)] if record.decision not in COMMITTED]
         if (tokens := (yield from _claim(ours, "rolling_back"))) is not None:
@@ -148,7 +149,12 @@ def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
             undo = yield from _undo_record(record)
             change = move(record, "undone", spent=1, redo=0, not_before=undo.not_before)
             if (yield Write("undone", [change], sync=False)):
-                yield report("undone", record)
+                if record.repeats:
+                    yield report(
+                        "undone", record, logging.WARNING, "only its repeat: what a redo repeated still stands"
+                    )
+                else:
+                    yield report("undone", record)
         elif record.status == "done" or (yield from _may_undo_doubt(target, record, seen)):
             yield Write("undoing", [move(record, "undo")], sync=False)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer
 
 from .backward import Backward
 from .describe import outline, table
@@ -38,12 +39,16 @@ class Plan:
         mirror._mirrored = not self._mirrored
         return mirror
 
-    def compile(self, state_schema: type[Any], **options: Any) -> CompiledStateGraph[Any, Any, Any, Any]:
+    def compile(
+        self, state_schema: type[Any], checkpointer: Checkpointer = None, **options: Any
+    ) -> CompiledStateGraph[Any, Any, Any, Any]:
         """An ordinary LangGraph graph.
 
         `retry_policy` applies to each step. Other options go to `StateGraph` and its `compile`.
         """
-        return (Backward if self._mirrored else Forward)(self._layout, state_schema, options).compile()
+        return (Backward if self._mirrored else Forward)(
+            self._layout, state_schema, {**options, "checkpointer": checkpointer}
+        ).compile()
 
     def _identity(self) -> object:
         steps = self._layout.steps

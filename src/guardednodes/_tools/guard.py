@@ -21,8 +21,8 @@ from .._core.verdicts import Applied
 from .._core.visit import visit_recorded
 from .._drivers.scope import require_impure
 from .._guard.guard import Guard
-from . import messages
-from .inner import BadArguments, Inner, as_asked
+from . import defaults, messages
+from .inner import BadArguments, Inner
 
 
 @dataclass
@@ -78,7 +78,7 @@ class ToolGuard(Guard):
         """The tool's protocol. It gives what the tool's own body would have."""
         require_impure(self.name)
         try:
-            supplied = self.inner.supplied(args, kwargs, call.given)
+            supplied = self.inner.supplied(args, kwargs)
             body = self.inner.body(use_async, args, kwargs, **offered)
             return (yield from self._visit(call, supplied, partial(self._act, body), use_async))
         except _ReportedFailure as failure:
@@ -92,8 +92,11 @@ class ToolGuard(Guard):
     def _visit(self, call: ToolCall, supplied: dict[str, Any], act: Callable[[], Any], is_async: bool) -> Steps[Any]:
         assert self.key is not None and self.request is not None
         where = context.where()
-        request, fingerprint = self.request.pick(supplied, as_asked)
-        parts = self.key.parts(supplied, where.thread_id)
+        declared = self.inner.declared
+        left_out = defaults.omitted(declared, call.given)
+        tidy = partial(defaults.for_request, declared=declared, left_out=left_out)
+        request, fingerprint = self.request.pick(supplied, tidy)
+        parts = self.key.parts(defaults.for_key(supplied, declared, left_out), where.thread_id)
         if self.per_turn:
             history = messages.history(call.runtime.state, call.id) if call.runtime else []
             turn = self._turn(parts, where.thread_id, messages.turn_id(history), fingerprint)

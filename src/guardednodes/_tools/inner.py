@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, get_args, get_origin
 
@@ -30,17 +30,15 @@ class Inner:
         self.arguments = list(schema.get("properties", {}) if isinstance(schema, dict) else tool.args)
         annotations = {**self.hints, **({} if self._json_schema else fields(tool.get_input_schema()))}
         self._injected = {name for name, hint in annotations.items() if _is_injected(hint)}
-        declared = getattr(tool.args_schema, "model_fields", {})
-        self._made_up = {name: {name, field.alias} for name, field in declared.items() if _is_made_up(field)}
+        self.declared: Mapping[str, Any] = getattr(tool.args_schema, "model_fields", {})
         self.takes_runtime = any(name == "runtime" or _is_runtime(hint) for name, hint in annotations.items())
 
-    def supplied(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
-        """The model's arguments, validated, with the schema's fixed defaults. `given` names those it sent."""
+    def supplied(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The model's arguments, validated, with the schema's defaults."""
         found = dict(zip(self.arguments, args, strict=False))
         found |= {name: value for name, value in kwargs.items() if name not in self._injected}
         if self._json_schema is None:
-            left_out = [name for name, spellings in self._made_up.items() if spellings.isdisjoint(given)]
-            return {name: value for name, value in found.items() if name not in left_out}
+            return found
         if absent := [name for name in self._json_schema.get("required", ()) if name not in found]:
             raise BadArguments(f"{self.tool.name} needs the argument {', '.join(absent)}. Nothing was done.")
         described = self._json_schema.get("properties", {}).items()
@@ -85,21 +83,6 @@ def _as_tool(given: Any) -> BaseTool:
 
 def _config_parameters(function: Callable[..., Any]) -> list[str]:
     return [name for name, hint in hints_of(function).items() if hint is RunnableConfig][:1]
-
-
-def _is_made_up(field: Any) -> bool:
-    """Whether a Pydantic field's default may differ from call to call, as a time or a fresh id does."""
-    return getattr(field, "default_factory", None) not in (None, list, dict, set, frozenset, tuple)
-
-
-def as_asked(value: Any) -> Any:
-    """Arguments without the made-up defaults of nested models, which would make each call a new request."""
-    if declared := getattr(type(value), "model_fields", None):
-        kept = [name for name, field in declared.items() if name in value.model_fields_set or not _is_made_up(field)]
-        return {name: as_asked(getattr(value, name)) for name in kept} | (value.model_extra or {})
-    if isinstance(value, dict):
-        return {name: as_asked(item) for name, item in value.items()}
-    return [as_asked(item) for item in value] if type(value) in (list, tuple) else value
 
 
 def _is_runtime(hint: Any) -> bool:

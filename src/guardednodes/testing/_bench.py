@@ -164,6 +164,8 @@ class Bench:
                 return "not tested", f"{ending.detail.capitalize()}."
             found = world.observe()
         except Exception as error:
+            if ending.how == "stopped" and self._before is None:  # it can't read an empty world either
+                return "stopped in doubt", ending.detail
             return "lost", f"observe failed on the world that was left: {summary(error)}"
         seen = tally(found)
         error_text = f" The run ended in {ending.detail}" if ending.detail else ""
