@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import compileall
 import contextlib
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict
 
+import guardednodes
 from guardednodes import Plan, Reversible, RolledBack, guarded_node, open_ledger
 
 from .arms import ARMS, RESULT, Setting, counted, effect
@@ -181,6 +183,8 @@ def plans(folder: Path, effort: Effort) -> Section:
 
 
 def imports(effort: Effort) -> Section:
+    compileall.compile_dir(Path(guardednodes.__file__).parent, quiet=1)  # as pip has done for langgraph
+
     def arm(module: str) -> list[float]:
         code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
         return [float(subprocess.check_output([sys.executable, "-c", code]))]

@@ -28,8 +28,8 @@ class Chaos:
 
     def before(self, op):
         if (mine := delivery.get()) is not None:
-            overtaken = isinstance(op, Read) and mine["rng"].random() < 0.08  # long enough for a whole rollback
-            time.sleep(0.1 if overtaken else mine["rng"].choice([0, 0, 0, 0.001]))
+            stalls = isinstance(op, Read) and mine["stalls"] and mine["stalls"].pop()
+            time.sleep(0.2 if stalls else mine["rng"].choice([0, 0, 0, 0.001]))  # long enough to be overtaken
             mine["ops left"] -= 1
             if mine["ops left"] < 0:
                 raise Crash
@@ -70,15 +70,18 @@ def play(seed, world, mode):
 
     def deliver(number):
         own = random.Random(f"{seed}/{number}")
-        delivery.set({"rng": own, "ops left": own.randrange(16 * len(names)) if own.random() < 0.7 else 1e9})
-        time.sleep(own.choice([0, 0.01, 0.04]))
+        stalls = [True, *[False] * own.randint(1, len(names) + 1)] if number == 0 else []
+        delivery.set(
+            {"rng": own, "stalls": stalls, "ops left": own.randrange(16 * len(names)) if own.random() < 0.5 else 1e9}
+        )
+        time.sleep(number * own.choice([0, 0.02, 0.04]))
         try:
             return attempt(mode.invoke, graph, JOB, thread(number))
         except Crash:
             crashed_in.add(
                 "rollback" if any(entry.decision == "rolling_back" for entry in world.ledger.entries()) else "do"
             )
-        delivery.set({"rng": own, "ops left": 1e9})
+        delivery.set({"rng": own, "stalls": [], "ops left": 1e9})
         input, id = own.choice([(None, number), (JOB, number), (JOB, f"new {number}")])
         return attempt(mode.invoke, graph, input, thread(id))
 
