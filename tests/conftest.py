@@ -24,6 +24,12 @@ def far(tmp_path):
     return FarEnd(tmp_path / "far-end.jsonl")
 
 
+@pytest.fixture
+def as_other_processes(monkeypatch):
+    """A process trusts its own holders whatever their leases say. With this, only the lease speaks for them."""
+    monkeypatch.setattr("guardednodes._ledger.holders.is_ours", lambda holder: False)
+
+
 def _require_postgres():
     if not postgres.find("initdb"):
         missing("Postgres is not installed. Install it, or set GUARDEDNODES_TEST_POSTGRES to a URL.")

@@ -293,6 +293,7 @@ def test_create_false_makes_no_ledger(opener):
             opener(create=False).get(ID)
 
 
+@pytest.mark.usefixtures("as_other_processes")
 def test_many_async_effects_share_a_few_threads_and_keep_their_leases(opener):
     ledger, done, most = opener(lease=timedelta(seconds=2)), [], []
     before = threading.active_count()

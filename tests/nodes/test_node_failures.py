@@ -59,10 +59,11 @@ def test_death_before_the_first_checkpoint_then_submitted_again(dies, second_thr
     assert far.effects == ["A"]
 
 
+@pytest.mark.usefixtures("as_other_processes")
 def test_a_slow_node_is_dispatched_again_while_the_first_is_alive(mode, far, opener):
     started = threading.Event()
-    far.before.append(lambda: (started.set(), time.sleep(1.5)))  # for longer than its lease
-    graph = chain(charge_node(far, opener(lease=timedelta(seconds=1)), mode))
+    far.before.append(lambda: (started.set(), time.sleep(2.5)))  # for longer than its lease
+    graph = chain(charge_node(far, opener(lease=timedelta(seconds=2)), mode))
     with ThreadPoolExecutor() as pool:
         first = pool.submit(mode.invoke, graph, ORDER)
         started.wait()

@@ -155,8 +155,8 @@ class Simulation:
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.holders.is_ours", lambda holder: False)  # as if in other processes
+@pytest.mark.usefixtures("as_other_processes")
+def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     crashed_at, events = set(), set()
     ledger = SQLiteLedger(tmp_path / "l.db", lease=timedelta(seconds=LEASE))

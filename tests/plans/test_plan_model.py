@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
-import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from support.far_end import FarEnd
 from support.modes import attempt, thread
@@ -97,12 +96,11 @@ def play(seed, world, mode):
     return {"done" if succeeded else "restored", *crashed_in}
 
 
-@pytest.mark.parametrize("seeds", [range(25), range(25, 50)], ids=str)
-def test_the_world_ends_fully_done_or_restored(seeds, mode, tmp_path, monkeypatch, caplog):
+def test_the_world_ends_fully_done_or_restored(mode, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     monkeypatch.setattr(drivers, "hook", Chaos())
     covered = set()
-    for seed in seeds:
+    for seed in range(60):
         with SQLiteLedger(tmp_path / f"{seed}.db") as ledger:
             try:
                 covered |= play(seed, World(FarEnd(tmp_path / f"{seed}.jsonl"), ledger, mode), mode)

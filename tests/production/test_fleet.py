@@ -16,7 +16,7 @@ from support.modes import thread
 from support.processes import FORK, eventually, start
 from support.shop import chain, charge_node
 
-from guardednodes import LedgerError, PostgresLedger
+from guardednodes import EffectRunning, LedgerError, PostgresLedger
 
 ORDERS = int(os.environ.get("GUARDEDNODES_TEST_ORDERS", "60"))
 
@@ -37,7 +37,7 @@ def test_the_far_end_holds_one_charge_for_each_order(far, own_postgres):
             order = delivery // 2
             while not acknowledged[delivery]:
                 with (
-                    contextlib.suppress(psycopg.OperationalError, LedgerError),
+                    contextlib.suppress(psycopg.Error, LedgerError, EffectRunning),
                     PostgresSaver.from_conn_string(url) as saver,
                 ):
                     state = chain(node, checkpointer=saver).invoke({"order_id": str(order)}, thread(str(order)))

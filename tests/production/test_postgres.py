@@ -38,6 +38,7 @@ def test_on_the_users_pool_no_connection_is_held_while_an_effect_runs(kwargs, mo
         assert (far.effects, pool.closed, PASSWORD in repr(ledger)) == (["A"], False, False)
 
 
+@pytest.mark.usefixtures("as_other_processes")
 def test_leases_use_the_databases_clock(far, postgres_url, monkeypatch):
     real, name, seen = time.time, schema(), []
     monkeypatch.setattr(time, "time", lambda: real() - 86400)

@@ -1,7 +1,6 @@
 """Ways that a tool's effect gets repeated or lost in the field."""
 
 import itertools
-import time
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, before_model
@@ -11,7 +10,7 @@ from langgraph.graph import MessagesState
 from langgraph.types import Command, interrupt
 from support.agents import agent, asks, call, refund_tool, replies, say, tool_node
 from support.modes import attempt, thread
-from support.processes import die, run_until_killed
+from support.processes import die, eventually, run_until_killed
 from support.shop import DAY, NOW, only
 
 from guardednodes import (
@@ -34,8 +33,7 @@ def test_two_calls_in_one_message_and_one_interrupts(mode, far, ledger, checkpoi
     @tool
     def ask(text: str) -> str:
         """Ask the user."""
-        while not far.effects:
-            time.sleep(0.005)
+        eventually(lambda: far.effects)
         return far.send(interrupt(text))
 
     graph = tool_node([refund_tool(far, ledger, mode, dedupes_for=DAY), ask], checkpointer)
@@ -111,7 +109,7 @@ def test_a_result_that_never_reached_the_model_is_the_same_effect_in_the_next_tu
     @tool
     def broken() -> str:
         """Fails, and takes its sibling's result with it."""
-        time.sleep(0.3)
+        eventually(lambda: list(ledger.entries(status="done")))
         raise ValueError
 
     graph = tool_node([refund_tool(far, ledger, mode, key=PER_TURN), broken], checkpointer)

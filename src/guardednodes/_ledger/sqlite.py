@@ -107,7 +107,7 @@ class _SQLite(ForkAware):
 
     def _connect(self) -> sqlite3.Connection:
         self._prepare_file()
-        connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         deadline = time.monotonic() + BUSY_SECONDS
         try:
             while True:
