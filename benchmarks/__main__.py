@@ -51,6 +51,9 @@ def main() -> None:
     blocks, verdicts = {}, []
     with tempfile.TemporaryDirectory() as name, postgres.server() as server:
         folder, url = Path(name), server.url
+        with psycopg.connect(url, autocommit=True) as connection:
+            # If a table is analysed while nearly empty, whichever arm owns it scans it until the next analysis.
+            connection.execute("ALTER DATABASE postgres SET enable_seqscan = off")
         blocks["hardware"] = hardware(url)
         found = measures.time_calls(folder, url, effort) if "calls" in args.only else {}
         sections = {
