@@ -12,8 +12,8 @@ from support import ROOT
 
 import guardednodes
 import guardednodes.testing
-from guardednodes._core.record import TRANSITIONS
 from guardednodes._guard.options import NodeOptions
+from guardednodes._model.record import TRANSITIONS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 

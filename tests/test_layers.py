@@ -8,12 +8,11 @@ import sys
 from support import ROOT
 
 LAYERS = [
-    {"_core", "_tables"},
+    {"_model"},
+    {"_protocol"},
     {"_ledger"},
     {"_drivers"},
-    {"_adapter"},
-    {"_guard"},
-    {"_nodes", "_recovery_nodes", "_plans", "_tools", "_sweep", "_walk"},
+    {"_guard", "_langgraph"},
     {"__init__"},
     {"_cli", "_demo", "testing", "__main__"},
 ]
@@ -39,7 +38,7 @@ def test_no_layer_imports_one_above_it_or_a_private_module_of_langgraph():
         if package == "guardednodes":
             assert HEIGHT[layer] <= HEIGHT[owner], f"{owner} imports {module}"
         elif package.startswith("lang"):
-            assert owner != "_core" and "._" not in module, f"{owner} imports {module}"
+            assert owner not in ("_model", "_protocol") and "._" not in module, f"{owner} imports {module}"
 
 
 def test_importing_the_package_loads_no_extra():

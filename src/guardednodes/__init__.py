@@ -1,8 +1,18 @@
 """LangGraph nodes and tools whose effects happen once, however often they run."""
 
-from ._adapter.flag import Flag
-from ._core.entry import Entry
-from ._core.errors import (
+from ._drivers.scope import current_key
+from ._langgraph.flag import Flag
+from ._langgraph.nodes import guarded_node, pure_node, split_node
+from ._langgraph.plans.plan import Plan
+from ._langgraph.recovery_nodes import commit_node, rollback_node
+from ._langgraph.sweep import sweep
+from ._langgraph.tools.tool import guarded_tool
+from ._ledger.ledger import Ledger
+from ._ledger.opening import open_ledger
+from ._ledger.sql.postgres import PostgresLedger
+from ._ledger.sql.sqlite import SQLiteLedger
+from ._model.entry import Entry
+from ._model.errors import (
     CannotUndo,
     EffectInDoubt,
     EffectRunning,
@@ -19,21 +29,11 @@ from ._core.errors import (
     RolledBack,
     StaleFlag,
 )
-from ._core.fingerprint import fingerprint
-from ._core.keys import PER_THREAD, PER_TURN, idempotency_key
-from ._core.questions import answer
-from ._core.recovery import Idempotent, Irreversible, Isolated, Reversible
-from ._core.verdicts import Applied, NotApplied
-from ._drivers.scope import current_key
-from ._ledger.ledger import Ledger
-from ._ledger.opening import open_ledger
-from ._ledger.postgres import PostgresLedger
-from ._ledger.sqlite import SQLiteLedger
-from ._nodes import guarded_node, pure_node, split_node
-from ._plans.plan import Plan
-from ._recovery_nodes import commit_node, rollback_node
-from ._sweep import sweep
-from ._tools.tool import guarded_tool
+from ._model.fingerprint import fingerprint
+from ._model.keys import PER_THREAD, PER_TURN, idempotency_key
+from ._model.recovery import Idempotent, Irreversible, Isolated, Reversible
+from ._model.verdicts import Applied, NotApplied
+from ._protocol.questions import answer
 
 __all__ = [
     "PER_THREAD",

@@ -34,8 +34,8 @@ from guardednodes import (
     idempotency_key,
     rollback_node,
 )
-from guardednodes._ledger import schema
-from guardednodes._ledger.database import Statement
+from guardednodes._ledger.sql import schema
+from guardednodes._ledger.sql.database import Statement
 
 ID = idempotency_key("shop.charge", "A")
 
@@ -69,7 +69,7 @@ def test_an_entry_records_the_effect_and_each_change(mode, far, ledger):
 
 
 def test_entries_are_filtered_and_come_oldest_first(far, ledger, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.store.PAGE", 2)
+    monkeypatch.setattr("guardednodes._ledger.sql.store.PAGE", 2)
     far.after.extend([None, ConnectionError()])
     for order, name, id in [("A", "x", 1), ("B", "x", 2), ("C", "y", 1), ("D", "y", 2), ("E", "x", 1)]:
         attempt(chain(charge_node(far, ledger, name=name)).invoke, {"order_id": order}, thread(id))

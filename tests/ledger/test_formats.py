@@ -17,7 +17,7 @@ from guardednodes import (
     idempotency_key,
     rollback_node,
 )
-from guardednodes._ledger.schema import FORMAT
+from guardednodes._ledger.sql.schema import FORMAT
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))

@@ -11,7 +11,7 @@ from support.modes import thread
 from support.shop import ORDER, RETRY, Order, chain
 
 from guardednodes import GuardError
-from guardednodes._core.doubt import passes_on
+from guardednodes._protocol.doubt import passes_on
 
 
 def test_the_default_retry_policy_leaves_guard_errors_alone():

@@ -10,8 +10,8 @@ from datetime import timedelta
 import pytest
 
 from guardednodes import Applied, GuardError, NotApplied, SQLiteLedger, current_key, guarded_node
-from guardednodes._core.ops import Call, Sleep, Write
 from guardednodes._drivers.run import Run
+from guardednodes._protocol.ops import Call, Sleep, Write
 
 IN_FLIGHT, LEASE = 30, 20
 KINDS = {

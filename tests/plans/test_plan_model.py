@@ -12,8 +12,8 @@ from support.modes import attempt, thread
 from support.plans import JOB, Job, Refused, World
 
 from guardednodes import Plan, RolledBack, SQLiteLedger
-from guardednodes._core.ops import Read
 from guardednodes._drivers import run as drivers
+from guardednodes._protocol.ops import Read
 
 delivery = ContextVar("delivery", default=None)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from guardednodes import Entry
 
-from .._tables import align, pad
+from .._model.text import align, pad
 
 _PAYLOADS = ("request", "update", "snapshot", "error", "history")
 _HEADER = ("ID", "STATUS", "NAME", "KEY PARTS", "THREAD", "TRIES", "CHANGED (UTC)")

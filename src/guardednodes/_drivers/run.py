@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, Protocol, TypeVar
 
-from .._core.errors import LedgerError
-from .._core.ops import Ask, Call, Op, Read, Report, Sleep, Steps, Write
-from .._ledger.store import Store
+from .._ledger.sql.store import Store
+from .._model.errors import LedgerError
+from .._protocol.ops import Ask, Call, Op, Read, Report, Sleep, Steps, Write
 from . import scope
 from .telemetry import publish
 

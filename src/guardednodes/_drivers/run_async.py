@@ -8,8 +8,8 @@ import contextvars
 import threading
 from typing import Any, TypeVar
 
-from .._core.ops import Call, Read, Sleep, Steps, Write
-from .._ledger.store import Store
+from .._ledger.sql.store import Store
+from .._protocol.ops import Call, Read, Sleep, Steps, Write
 from .run import Asker, Run, await_call
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 
-from .._core.errors import GuardConfigError, ImpureNode
-from .._core.ops import Call
+from .._model.errors import GuardConfigError, ImpureNode
+from .._protocol.ops import Call
 
 running: ContextVar[Call | None] = ContextVar("guardednodes_call", default=None)
 pure: ContextVar[str | None] = ContextVar("guardednodes_pure", default=None)

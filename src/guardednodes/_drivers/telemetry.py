@@ -7,7 +7,7 @@ import logging
 import sys
 from types import ModuleType
 
-from .._core.ops import Report
+from .._protocol.ops import Report
 
 logger = logging.getLogger("guardednodes")
 

@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._adapter.context import Where
-from .._core.errors import GuardConfigError
-from .._core.keys import derive
-from .._core.policy import Visit
-from .._core.record import Kind
-from .._core.recovery import Recovery
-from .._core.targets import Target
+from .._langgraph.context import Where
 from .._ledger.ledger import Ledger
+from .._model.errors import GuardConfigError
+from .._model.keys import derive
+from .._model.record import Kind
+from .._model.recovery import Recovery
+from .._protocol.policy import Visit
+from .._protocol.targets import Target
 from .options import check_level, make_follow_ups, make_policy
 from .selectors import KeySelector, RequestSelector
 

@@ -9,14 +9,13 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from .._core.durations import seconds
-from .._core.entry import Entry
-from .._core.errors import GuardConfigError
-from .._core.keys import Scope, name_problem
-from .._core.ops import is_async
-from .._core.policy import Policy, never
-from .._core.record import Kind
-from .._core.recovery import (
+from .._ledger.ledger import Ledger
+from .._model.durations import seconds
+from .._model.entry import Entry
+from .._model.errors import GuardConfigError
+from .._model.keys import Scope, name_problem
+from .._model.record import Kind
+from .._model.recovery import (
     Idempotent,
     Irreversible,
     Isolated,
@@ -26,8 +25,9 @@ from .._core.recovery import (
     require_bool,
     require_callable,
 )
-from .._core.targets import FollowUp
-from .._ledger.ledger import Ledger
+from .._protocol.ops import is_async
+from .._protocol.policy import Policy, never
+from .._protocol.targets import FollowUp
 
 Key: TypeAlias = str | Scope | Sequence[str | Scope] | Callable[[Any], object]
 

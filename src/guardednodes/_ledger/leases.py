@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from .._core.errors import LedgerError
+from .._model.errors import LedgerError
 from . import holders
 from .forks import ForkAware
 

@@ -11,16 +11,16 @@ from typing import Any, Self, get_args
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from .._core import manual
-from .._core.durations import seconds
-from .._core.entry import Entry, EntryStatus, shown_status, to_entry
-from .._core.errors import GuardConfigError, LedgerError, storable
-from .._core.ops import Read, Steps, Write
-from .._core.record import UNFINISHED, Record
-from .._core.verdicts import Applied, NotApplied
-from .database import Database
+from .._model.durations import seconds
+from .._model.entry import Entry, EntryStatus, shown_status, to_entry
+from .._model.errors import GuardConfigError, LedgerError, storable
+from .._model.record import UNFINISHED, Record
+from .._model.verdicts import Applied, NotApplied
+from .._protocol import manual
+from .._protocol.ops import Read, Steps, Write
 from .payloads import Payloads
-from .store import OPEN, Store
+from .sql.database import Database
+from .sql.store import OPEN, Store
 
 DEFAULT_LEASE = timedelta(seconds=30)
 _STORED_AS = {"in_doubt": ("in_doubt", "running"), "failed": ("failed", "none")}

@@ -7,11 +7,11 @@ from datetime import timedelta
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from .._core.errors import GuardConfigError
+from .._model.errors import GuardConfigError
 from .ledger import DEFAULT_LEASE, Ledger
-from .postgres import PostgresLedger
-from .sqlite import SQLiteLedger
-from .urls import is_postgres
+from .sql.postgres import PostgresLedger
+from .sql.sqlite import SQLiteLedger
+from .sql.urls import is_postgres
 
 
 def open_ledger(

@@ -7,8 +7,8 @@ from typing import Any
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from .._core.errors import GuardConfigError, LedgerError
-from .._core.record import Record
+from .._model.errors import GuardConfigError, LedgerError
+from .._model.record import Record
 
 
 class Payloads:

@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from guardednodes import GuardConfigError
 
-from .._core.durations import seconds
-from .._core.ops import is_async
-from .._core.recovery import require_callable
+from .._model.durations import seconds
+from .._model.recovery import require_callable
+from .._protocol.ops import is_async
 from ._bench import Bench, NothingToCompare
 from ._delivery import Job
 from ._faults import Place

@@ -17,7 +17,7 @@ from langgraph.config import get_config
 
 from guardednodes import LedgerError
 
-from .._core.ops import Call, Op, Report, Sleep, Write
+from .._protocol.ops import Call, Op, Report, Sleep, Write
 from ._lockstep import Lockstep
 
 KILL_BEFORE, KILL_AFTER, LOST_REPLY = "kill before", "kill after", "lost reply"

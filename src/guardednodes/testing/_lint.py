@@ -9,9 +9,9 @@ from typing import Any
 from guardednodes import GuardConfigError
 
 from .._guard.guard import Guard
-from .._guard.node import NodeGuard
-from .._recovery_nodes import Covers
-from .._walk import about, builder_of, builders_in, guards_at, guards_in
+from .._langgraph.node_guard import NodeGuard
+from .._langgraph.recovery_nodes import Covers
+from .._langgraph.walk import about, builder_of, builders_in, guards_at, guards_in
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from typing import Any, Literal, get_args
 
 from guardednodes import GuardConfigError, ImpureNode, pure_node
 
-from .._adapter import context
-from .._core.ops import Call, Steps, is_async
 from .._drivers.run import drive
+from .._langgraph import context
+from .._protocol.ops import Call, Steps, is_async
 from ._worlds import spelt
 
 Allowance = Literal["mutation", "files", "network", "processes", "variation"]

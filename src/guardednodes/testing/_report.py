@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from .._tables import align
+from .._model.text import align
 from ._faults import FAULTS
 
 Outcome = Literal["safe", "stopped in doubt", "repeated", "lost", "not tested"]

@@ -1,1 +1,0 @@
-"""Everything that is known about LangGraph, through its public API."""

@@ -1,0 +1,1 @@
+"""All that knows LangGraph or LangChain, through their public APIs."""

@@ -1,0 +1,88 @@
+"""The graph run around a guard, if there is one: its thread, and its way to ask a person."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.runtime import ExecutionInfo, Runtime, get_runtime
+from langgraph.types import interrupt
+
+from .._model.errors import storable
+from .._protocol.ops import Ask
+from .._protocol.questions import HINTS
+
+
+class Where(NamedTuple):
+    thread_id: str | None
+    origin: dict[str, Any] | None  # for the history. None of it survives a crash, so it makes no key.
+
+
+_NOWHERE = Where(None, None)
+
+
+def where() -> Where:
+    if not (config := var_child_runnable_config.get()):  # what get_config reads, without its exception
+        return _NOWHERE
+    info = execution_info()
+    thread = config.get("configurable", {}).get("thread_id")
+    step = config.get("metadata", {}).get("langgraph_step")
+    origin = {"task": info.task_id, "checkpoint": info.checkpoint_id, "step": step} if info else None
+    return Where(None if thread is None else storable(str(getattr(thread, "value", thread))), origin)
+
+
+def runtime() -> Runtime[Any] | None:
+    try:
+        return get_runtime()
+    except (RuntimeError, KeyError):
+        return None
+
+
+def execution_info() -> ExecutionInfo | None:
+    return found.execution_info if (found := runtime()) else None
+
+
+@dataclass
+class Task:
+    """What the guards within one execution of one graph task share, such as the calls in a `ToolNode`."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    replies: list[Any] = field(default_factory=list)
+    busy: set[object] = field(default_factory=set)
+
+
+_tasks_lock = threading.Lock()
+
+
+def task() -> Task | None:
+    if (info := execution_info()) is None:
+        return None
+    with _tasks_lock:
+        return _task(info.task_id, info.node_first_attempt_time, info.node_attempt)
+
+
+@functools.lru_cache(maxsize=4096)
+def _task(*execution: object) -> Task:
+    return Task()
+
+
+def ask(op: Ask) -> Any:
+    """Interrupt until a reply echoes the question's token.
+
+    LangGraph gives a task's resume values out by position, to whoever asks first. So each reply that
+    is read is kept for the task's other guards.
+    """
+    if (shared := task()) is None:
+        return None
+    question = op.question
+    with shared.lock:
+        while True:
+            for reply in shared.replies:
+                fits = isinstance(reply, dict) and reply.get("question") == question["question"]
+                if fits and (verdict := op.read(reply)) is not None:
+                    return verdict
+            hint = {"hint": HINTS[question["kind"]]} if shared.replies else {}
+            shared.replies.append(interrupt({**question, **hint}))

@@ -1,0 +1,129 @@
+"""The node factory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Concatenate, Generic, NamedTuple, Protocol, TypeVar, Unpack, overload
+
+from .._drivers import scope
+from .._drivers.run import drive
+from .._drivers.run_async import drive_async
+from .._guard.guard import ATTRIBUTE, naming
+from .._guard.options import NodeOptions, given
+from . import context
+from .functions import Function, describe
+from .node_guard import NodeGuard
+
+S = TypeVar("S")
+S_contra = TypeVar("S_contra", contravariant=True)
+
+
+class Node(Protocol[S_contra]):
+    """A plain function of the state, with the name and the parameters of the one that it wraps."""
+
+    __name__: str
+
+    def __call__(self, state: S_contra, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class SplitNode(NamedTuple, Generic[S]):
+    pure: Node[S]
+    guarded: Node[S]
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Callable[Concatenate[S, ...], Any], /) -> Node[S]: ...
+
+
+@dataclass(frozen=True)
+class Pure:
+    function: Function
+    node: Callable[..., Any]
+    step_class = "pure"
+
+
+def split_node(
+    compute: Callable[Concatenate[S, ...], Any],
+    effect: Callable[Concatenate[S, ...], Any],
+    **guard: Unpack[NodeOptions],
+) -> SplitNode[S]:
+    """A node as two: `pure_node(compute)`, which may run freely, and `guarded_node(effect, **guard)`."""
+    return SplitNode(pure_node(compute), _guard(effect, guard))
+
+
+@overload
+def pure_node(compute: Callable[Concatenate[S, ...], Any]) -> Node[S]: ...
+@overload
+def pure_node() -> Decorator: ...
+def pure_node(compute: Any = ...) -> Any:
+    """A node that may run any number of times. A guarded effect reached from inside it raises `ImpureNode`."""
+    if compute is ...:
+        return pure_node
+    function = describe(compute, "A pure node")
+
+    def node(*args: Any, **kwargs: Any) -> Any:
+        token = scope.pure.set(function.name)
+        try:
+            return function.call(*args, **kwargs)
+        finally:
+            scope.pure.reset(token)
+
+    async def async_node(*args: Any, **kwargs: Any) -> Any:
+        token = scope.pure.set(function.name)
+        try:
+            return await function.call(*args, **kwargs)
+        finally:
+            scope.pure.reset(token)
+
+    chosen = async_node if function.is_async else node
+    function.dress(chosen)
+    setattr(chosen, ATTRIBUTE, Pure(function, chosen))
+    return chosen
+
+
+@overload
+def guarded_node(effect: Callable[Concatenate[S, ...], Any], **guard: Unpack[NodeOptions]) -> Node[S]: ...
+@overload
+def guarded_node(**guard: Unpack[NodeOptions]) -> Decorator: ...
+def guarded_node(effect: Any = ..., **guard: Unpack[NodeOptions]) -> Any:
+    """A node whose effect happens once. It returns the effect's update, with the flag set.
+
+    flag: the state field that is set to True with the update. With a ledger it is optional.
+    name, key: the effect's lasting name, and what makes two visits the same effect.
+    ledger: where intents and outcomes are recorded, which closes the crash window.
+    request, on_change: what is being asked for, and what to do when it changes under one key.
+    dedupes_for, reconcile, in_flight_for, not_applied: what is true of the far end.
+    on_doubt: "raise" or "interrupt", when the outcome can't be known.
+    wait: how long to wait for another worker that holds the key.
+    on_skip, trust_flag: what a skipped visit returns, and whether to believe flags from before the ledger.
+    recovery: what may be done about the effect if its work is rejected later.
+    """
+    if effect is ...:
+        return lambda function: _guard(function, guard)
+    return _guard(effect, guard)
+
+
+def _guard(effect: Any, options: NodeOptions) -> Any:
+    function = describe(effect, "An effect")
+    with naming(function.name):
+        guard = NodeGuard(function, given(options, NodeOptions.__annotations__))
+    first = next(iter(function.signature.parameters))
+
+    def protocol(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if kwargs or len(args) != 1 or not only_state:
+            function.signature.bind(*args, **kwargs)  # a call that can't start must not leave a doubt
+        return guard.run(args[0] if args else kwargs[first], partial(function.call, *args, **kwargs))
+
+    def node(*args: Any, **kwargs: Any) -> Any:
+        return drive(protocol(args, kwargs), guard.store, context.ask)
+
+    async def async_node(*args: Any, **kwargs: Any) -> Any:
+        return await drive_async(protocol(args, kwargs), guard.store, context.ask)
+
+    only_state = len(function.signature.parameters) == 1
+    guard.node = async_node if function.is_async else node
+    function.dress(guard.node)
+    setattr(guard.node, ATTRIBUTE, guard)
+    return guard.node

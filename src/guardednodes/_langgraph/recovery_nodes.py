@@ -1,0 +1,116 @@
+"""`commit_node` and `rollback_node`, for graphs that are built by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from .._drivers.scope import require_impure
+from .._guard.guard import behind, one_ledger
+from .._model.errors import GuardConfigError
+from .._model.keys import Absent
+from .._protocol.commit import commit_found
+from .._protocol.ops import Steps, is_async
+from .._protocol.rollback import Reverted, decide_found, roll_back
+from .._protocol.targets import Target
+from . import context, updates
+from .dual import DualNode
+from .node_guard import NodeGuard
+from .nodes import Pure
+from .state import as_schema_so_far, fields, typed_dict
+
+
+class Covers(NamedTuple):
+    """What a node decides, and about which guards."""
+
+    decision: Literal["commit", "rollback", "plan"]
+    guards: Sequence[NodeGuard]
+
+
+def commit_node(*guards: Callable[..., Any]) -> DualNode:
+    """A node, named "commit", that makes these guards' work final and promotes their stages."""
+    covered = _undoable("commit_node", guards)
+
+    def protocol(state: Any) -> Steps[Any]:
+        targets = _targets("commit", covered, state)
+        return updates.combined((yield from commit_found(targets)) if targets else [], schema)
+
+    schema = _schema(covered)
+    return _node(Covers("commit", covered), protocol)
+
+
+def rollback_node(*guards: Callable[..., Any]) -> DualNode:
+    """A node, named "rollback", that undoes these guards' uncommitted work and clears their flags."""
+    covered = _undoable("rollback_node", guards)
+
+    def protocol(state: Any) -> Steps[Any]:
+        if not (targets := _targets("rollback", covered, state)):
+            return {}
+        reverted = yield from roll_back(*(yield from decide_found(targets)))
+        return updates.combined(state_updates(reverted, covered), schema)
+
+    schema = _schema(covered)
+    return _node(Covers("rollback", covered), protocol)
+
+
+def state_updates(reverted: Sequence[Reverted], guards: Sequence[NodeGuard]) -> list[dict[str, Any]]:
+    """What the undos returned, unless the state has had it, and then the cleared flags.
+
+    A flag with no attempt behind it stays: it stands for something that this rollback did not undo.
+    """
+    flags = {guard.name: guard.flag for guard in guards}
+    returned = [item.update for item in reverted if item.fresh or item.target.visit.flag is not False]
+    cleared = {flag: False for item in reverted if item.record.attempts and (flag := flags[item.record.name])}
+    return [*filter(None, returned), cleared]
+
+
+def _undoable(maker: str, nodes: Sequence[object]) -> list[NodeGuard]:
+    if not nodes:
+        raise GuardConfigError(f"{maker} needs the guarded nodes that it covers.")
+    covered: dict[str, NodeGuard] = {}
+    for node in nodes:
+        guard = behind(node)
+        if not isinstance(guard, NodeGuard | Pure):
+            raise GuardConfigError(f"{maker} takes guarded nodes, one argument each, and {node!r} is not one.")
+        if guard.step_class == "irreversible" and maker == "rollback_node":
+            raise GuardConfigError(
+                f"rollback_node: {guard.function.name} is irreversible, so it has no undo. "
+                "Give it recovery=Reversible(...) or Isolated(...), or leave it out and run it after the commit."
+            )
+        if isinstance(guard, NodeGuard) and guard.follow_ups and covered.setdefault(guard.name, guard) is not guard:
+            raise GuardConfigError(f"{maker}: two guards are named {guard.name}. Give each its own name=.")
+    if not one_ledger(list(covered.values())):
+        raise GuardConfigError(f"{maker} decides in one transaction, so its guards must share one ledger.")
+    return list(covered.values())
+
+
+def _targets(name: str, guards: Sequence[NodeGuard], state: Any) -> list[Target]:
+    require_impure(name)
+    where = context.where()
+    targets = []
+    for guard in guards:
+        assert guard.key is not None
+        hint = guard.function.state_hint
+        view = as_schema_so_far(hint, state) if fields(hint) else state
+        try:
+            targets.append(guard.target(guard.key.parts_so_far(view, where.thread_id), where, guard.flag_in(view)))
+        except Absent:
+            continue
+    return targets
+
+
+def _schema(guards: Sequence[NodeGuard]) -> dict[str, Any]:
+    return {name: hint for guard in guards for name, hint in fields(guard.function.state_hint).items()}
+
+
+def _node(covers: Covers, protocol: Callable[[Any], Steps[Any]]) -> DualNode:
+    guards = covers.guards
+    awaits = any(
+        guard.function.is_async or any(is_async(function) for _, function in guard.follow_ups.values())
+        for guard in guards
+    )
+    # It must see what its guards see. One with no hint sees the graph's state, and then so does this node.
+    hinted = guards and all(fields(guard.function.state_hint) for guard in guards)
+    schema = typed_dict("Covered", _schema(guards)) if hinted else None
+    store = guards[0].store if guards else None
+    return DualNode(covers.decision, protocol, store, about=covers, awaits=awaits, input_schema=schema)

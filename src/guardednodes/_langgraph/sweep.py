@@ -1,0 +1,50 @@
+"""Settling doubts without waiting for their threads to run again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._drivers.run import drive
+from .._guard.guard import Guard, behind
+from .._ledger.ledger import Ledger
+from .._model.entry import Entry
+from .._model.errors import GuardConfigError
+from .._protocol.sweep import sweep_entry
+from . import context
+from .nodes import Pure
+from .plans.plan import Plan
+from .walk import guards_in
+
+
+def sweep(*guards: object, ledger: Ledger | None = None) -> list[Entry]:
+    """Ask each guard's `reconcile` about its doubts, and give those entries as they are afterwards.
+
+    It takes guarded nodes and tools, plans, compiled graphs and lists of them. It never sends an effect.
+    `ledger` stands in for a guard's own, where that is somewhere else.
+    """
+    swept = []
+    policies = [
+        (policy, guard.ledger if ledger is None or repr(ledger) == repr(guard.ledger) else ledger)
+        for guard in dict.fromkeys(_flatten(guards))
+        for policy in (guard.policy, *(follow_up.policy for follow_up in guard.follow_ups.values()))
+        if policy.reconcile
+    ]
+    if not policies:
+        raise GuardConfigError("None of these guards has a reconcile=, so there is nothing to ask.")
+    for policy, source in policies:
+        assert source is not None
+        for entry in source.entries(name=policy.name, status="in_doubt"):
+            swept.append(drive(sweep_entry(policy, source._store.codec, entry), source._store, context.ask))
+    return swept
+
+
+def _flatten(item: object) -> Iterator[Guard]:
+    if isinstance(guard := behind(item), Guard):
+        yield guard
+    elif isinstance(item, Plan | list | tuple | set):
+        for part in item.steps if isinstance(item, Plan) else item:
+            yield from _flatten(part)
+    elif hasattr(item, "builder"):
+        yield from guards_in(item)
+    elif not isinstance(guard, Pure):
+        raise GuardConfigError(f"sweep takes guarded nodes and tools, plans and compiled graphs, not {item!r}.")

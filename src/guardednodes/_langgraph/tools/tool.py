@@ -1,0 +1,155 @@
+"""`guarded_tool`, and the tool that it returns."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, Unpack, overload
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, Tool
+
+from ..._drivers.run import drive
+from ..._drivers.run_async import drive_async
+from ..._guard.guard import naming
+from ..._guard.options import EffectOptions, Key, given
+from ..._ledger.ledger import Ledger
+from .. import context
+from .guard import ToolCall, ToolGuard
+from .inner import Inner
+from .messages import tagged
+
+_RUNTIME_ARGUMENT = "guardednodes_runtime"
+_call: ContextVar[ToolCall] = ContextVar("guardednodes_tool_call")
+
+
+class GuardedTool(BaseTool):
+    """The inner tool's face, validation and error handling, with the guard around its body alone."""
+
+    guard: Any
+    func: Callable[..., Any] | None = None  # a ToolNode reads the arguments to inject off its hints
+
+    @property
+    def __guardednodes__(self) -> ToolGuard:
+        guard: ToolGuard = self.guard
+        return guard
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return self.__guardednodes__.inner.tool.args
+
+    @property
+    def tool_call_schema(self) -> Any:
+        return self.__guardednodes__.inner.tool.tool_call_schema
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
+        return self.__guardednodes__.inner.tool.get_input_schema(config)
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
+        return self.__guardednodes__.inner.tool._to_args_and_kwargs(tool_input, tool_call_id)
+
+    def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
+        return self.__guardednodes__.inner.tool._filter_injected_args(tool_input)
+
+    def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
+            return tagged(super().run(own_input, *args, **kwargs), call.tag)
+
+    async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        nested = _call.get(None) is not None
+        busy = shared.busy if not nested and (shared := context.task()) else set()
+        with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
+            busy.add(me := object())
+            try:
+                return tagged(await super().arun(own_input, *args, **kwargs), call.tag)
+            except Exception:
+                # A ToolNode ends at its first exception or interrupt, and abandons the other calls in
+                # mid-flight. That would leave them in doubt, so let them finish.
+                busy.discard(me)
+                while busy:
+                    await asyncio.sleep(0.005)
+                raise
+            finally:
+                busy.discard(me)
+
+    def _run(self, /, *args: Any, guardednodes_config: RunnableConfig, run_manager: Any = None, **kwargs: Any) -> Any:
+        guard = self.__guardednodes__
+        if not guard.inner.has_sync:
+            raise NotImplementedError(f"The tool {self.name} is async only. Use ainvoke.")
+        steps = guard.run(_call.get(), False, args, kwargs, config=guardednodes_config, run_manager=run_manager)
+        return drive(steps, guard.store, context.ask)
+
+    async def _arun(
+        self, /, *args: Any, guardednodes_config: RunnableConfig, run_manager: Any = None, **kwargs: Any
+    ) -> Any:
+        guard = self.__guardednodes__
+        use_async = guard.inner.has_async
+        if run_manager and not use_async:
+            run_manager = run_manager.get_sync()
+        steps = guard.run(_call.get(), use_async, args, kwargs, config=guardednodes_config, run_manager=run_manager)
+        return await drive_async(steps, guard.store, context.ask)
+
+
+class GuardedSingleInputTool(GuardedTool, Tool):  # type: ignore[misc]
+    """LangChain knows a schema-less `Tool` by its class, and describes it to the model in a special way."""
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return await BaseTool.ainvoke(self, input, config, **kwargs)
+
+
+@contextlib.contextmanager
+def _calling(tool_input: Any, call_id: str | None) -> Iterator[tuple[ToolCall, Any]]:
+    """Note which call this is, and give its input less the runtime that the guard asked for."""
+    from langgraph.prebuilt import ToolRuntime
+
+    runtime = None
+    if isinstance(tool_input, dict):
+        runtime = next((value for value in tool_input.values() if isinstance(value, ToolRuntime)), None)
+        tool_input = {name: value for name, value in tool_input.items() if name != _RUNTIME_ARGUMENT}
+    call = ToolCall(call_id, list(tool_input) if isinstance(tool_input, dict) else (), runtime)
+    token = _call.set(call)
+    try:
+        yield call, tool_input
+    finally:
+        _call.reset(token)
+
+
+@overload
+def guarded_tool(
+    tool: BaseTool | Callable[..., Any],
+    *,
+    name: str,
+    key: Key,
+    ledger: Ledger,
+    **guard: Unpack[EffectOptions],
+) -> BaseTool: ...
+@overload
+def guarded_tool(
+    *, name: str, key: Key, ledger: Ledger, **guard: Unpack[EffectOptions]
+) -> Callable[[BaseTool | Callable[..., Any]], BaseTool]: ...
+def guarded_tool(tool: Any = ..., **guard: Any) -> Any:
+    """A tool with the same name, description and schema, whose calls act once for each key.
+
+    It takes `guarded_node`'s arguments, but for those about flags and skips. `key`, `request` and the
+    gate's `check` see the arguments that the model supplied, and `request` defaults to all of them.
+    """
+    if tool is ...:
+        return lambda function: guarded_tool(function, **guard)
+    inner = Inner(tool)
+    with naming(inner.tool.name):
+        checked = ToolGuard(inner, given(guard, ["name", "key", "ledger", *EffectOptions.__annotations__]))
+
+    def func(**arguments: Any) -> Any:
+        return guarded.invoke(arguments)
+
+    func.__annotations__ = dict(inner.hints)
+    if checked.per_turn and not inner.takes_runtime:
+        from langgraph.prebuilt import ToolRuntime
+
+        func.__annotations__[_RUNTIME_ARGUMENT] = ToolRuntime
+    face = {field: getattr(inner.tool, field) for field in BaseTool.model_fields}
+    kind = GuardedSingleInputTool if isinstance(inner.tool, Tool) else GuardedTool
+    guarded: BaseTool = kind(**face, guard=checked, func=func)
+    return guarded

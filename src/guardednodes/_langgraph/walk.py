@@ -1,0 +1,42 @@
+"""Finding the guards in a graph, without running it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._guard.guard import Guard, behind
+
+
+def builder_of(graph: object) -> Any:
+    """The `StateGraph` of a compiled graph, the graph itself if it is one, or None."""
+    while hasattr(graph, "bound"):  # as from with_retry
+        graph = graph.bound
+    builder = getattr(graph, "builder", graph)
+    return builder if hasattr(builder, "nodes") and hasattr(builder, "waiting_edges") else None
+
+
+def about(runnable: object) -> Any:
+    """What this library knows of the node that LangGraph has wrapped in `runnable`, or None."""
+    function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+    return getattr(runnable, "about", None) or behind(runnable) or behind(function)
+
+
+def guards_at(runnable: object) -> list[Guard]:
+    """A guarded node's guard, or those of a `ToolNode`'s tools."""
+    found = [about(runnable), *map(behind, getattr(runnable, "tools_by_name", {}).values())]
+    return [guard for guard in found if isinstance(guard, Guard)]
+
+
+def builders_in(graph: object, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The graph's builder and those of its subgraphs, each with the prefix for its nodes' names."""
+    if builder := builder_of(graph):
+        yield path, builder
+        for name, spec in builder.nodes.items():
+            yield from builders_in(spec.runnable, f"{path}{name}/")
+
+
+def guards_in(graph: object) -> Iterator[Guard]:
+    for _, builder in builders_in(graph):
+        for spec in builder.nodes.values():
+            yield from guards_at(spec.runnable)

@@ -1,0 +1,1 @@
+"""The store in SQL, and its two dialects."""

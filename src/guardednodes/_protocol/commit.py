@@ -1,0 +1,118 @@
+"""Committing: the decision on all the entries in one transaction, then the promotes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._model.errors import EffectUndone
+from .._model.record import COMMITTED, MIRRORED, Decision, Record, note
+from .doubt import await_holder, consult, escalate
+from .ops import Read, Seen, Steps, Write, report
+from .policy import Visit
+from .targets import Target, look, run_follow_up
+from .visit import require_needs, require_standing
+
+Chosen = list[tuple[Target, Record]]
+Updates = list[dict[str, Any]]
+
+
+def commit_found(targets: Sequence[Target]) -> Steps[Updates]:
+    """For a hand-built graph: commit whichever of these entries are done. Gives the promotes' updates."""
+    while True:
+        records, seen = yield from look(targets)
+        chosen = yield from _choose(targets, records, seen)
+        if chosen is None:
+            continue
+        chosen.sort(key=lambda pair: pair[1].started_at)
+        if (updates := (yield from _commit(chosen, final=True))) is not None:
+            return updates
+
+
+def commit_plan(targets: Sequence[Target], built: Mapping[str, str], *, final: bool) -> Steps[Updates]:
+    """For a plan: commit every step, if all that this run built on still stands.
+
+    Until the `final` call the commit counts as unfinished, since irreversible steps are still owed.
+    """
+    while True:
+        records, seen = yield from look(targets)
+        for record in records:
+            require_standing(record)
+        require_needs(built, seen)
+        chosen = list(zip(targets, records, strict=True))
+        if (updates := (yield from _commit(chosen, final=final))) is not None:
+            return updates
+
+
+def is_committed(targets: Sequence[Target]) -> Steps[bool]:
+    records, _ = yield from look(targets)
+    return past_return(records)
+
+
+def past_return(records: Sequence[Record]) -> bool:
+    """One committed entry is enough, since a plan may have gained steps since. A rollback under way comes first."""
+    decisions = {record.decision for record in records}
+    return not decisions.isdisjoint(COMMITTED) and "rolling_back" not in decisions
+
+
+def _choose(targets: Sequence[Target], records: Sequence[Record], seen: Seen) -> Steps[Chosen | None]:
+    """None if the caller should look again."""
+    chosen: Chosen = []
+    for target, record in zip(targets, records, strict=True):
+        visit = target.visit
+        undone = record.status in ("undoing", "undone") or record.decision in ("rolling_back", *MIRRORED)
+        if undone or (yield from _flag_is_for_earlier_generation(visit, record)):
+            if visit.flag is False:
+                continue  # a step that the corrected retry left out
+            require_standing(record)
+            raise EffectUndone(
+                f"{record.label} was rolled back, so nothing was committed. Run its node again first, "
+                "or clear its flag if this try leaves it out."
+            )
+        if record.status == "running":
+            yield from await_holder(visit, record, seen)
+            return None
+        if record.status == "in_doubt":
+            if not (yield from consult(visit, record, seen.now)):
+                yield from escalate(visit, record)
+            return None
+        if record.status == "done":
+            chosen.append((target, record))
+    return chosen
+
+
+def _flag_is_for_earlier_generation(visit: Visit, record: Record) -> Steps[bool]:
+    """Another delivery undid what this thread made, and tried again. This thread has not seen that work."""
+    if not (visit.flag and visit.mark and record.generation):
+        return False
+    seen: Seen = yield Read([""], visit.mark)
+    return any(seen.mark == visit.key(generation) for generation in range(record.generation))
+
+
+def _commit(chosen: Chosen, *, final: bool) -> Steps[Updates | None]:
+    """None if an entry changed since it was read."""
+    stages = [(target, record) for target, record in chosen if record.kind == "isolated" and record.attempts]
+    decision: Decision = "committed" if final and not stages else "committing"
+    changes = [note(r, decision, decision=decision) for _, r in chosen if r.decision not in (decision, "committed")]
+    if changes:
+        changed = {change.old.id for change in changes}
+        if not (yield Write("decision", changes, [r for _, r in chosen if r.id not in changed])):
+            return None
+        for change in changes:
+            if not change.old.decision:
+                yield report("committed", change.old)
+    updates = []
+    for target, record in stages:
+        if update := (yield from run_follow_up(target, "promote", record)).result:
+            updates.append(update)
+    if final and stages:
+        yield from _close([target for target, _ in chosen])
+    return updates
+
+
+def _close(targets: Sequence[Target]) -> Steps[None]:
+    while True:
+        records, _ = yield from look(targets)
+        changes = [note(r, "committed", decision="committed") for r in records if r.decision == "committing"]
+        if not changes or (yield Write("close", changes, sync=False)):
+            return

@@ -1,0 +1,147 @@
+"""Finding out what became of an attempt, without sending anything."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from .._model.errors import EffectInDoubt, EffectRunning
+from .._model.record import Change, Record, holder_gone, move
+from .._model.verdicts import Applied, NotApplied
+from .ops import Seen, Sleep, Steps, Write, call, report
+from .policy import Visit
+from .questions import about_doubt
+
+
+def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
+    """One turn of waiting on a running entry. The caller then looks again."""
+    if record.id in seen.gone:
+        yield Write("doubt", [holder_gone(record, seen.now)], sync=False)
+        return
+    if visit.holder is None or visit.holder[0] != record.holder:
+        visit.holder = (record.holder, seen.now)
+    waited = seen.now - visit.holder[1]
+    if waited >= visit.policy.wait:
+        raise EffectRunning(
+            f"{visit.label} is being done by another worker, which has not finished after {waited:.1f} s. "
+            "Nothing was sent from here. Run again later to get its result, or raise wait=."
+        )
+    yield Sleep(min(0.005 + waited / 4, 0.25, visit.policy.wait - waited), for_holder=True)
+
+
+def in_flight(visit: Visit, record: Record, now: float) -> float:
+    """For how much longer the last send could still land."""
+    if visit.waited_out == record.version:
+        return 0.0
+    return max(0.0, record.ended_at + visit.policy.in_flight_for - now)
+
+
+def wait_out(visit: Visit, record: Record, seconds: float) -> Steps[None]:
+    yield report("waiting", record, detail=f"{seconds:.1f} s, while an earlier send could still land")
+    yield Sleep(seconds)
+    visit.waited_out = record.version
+
+
+def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -> Steps[bool]:
+    """Ask `reconcile` about a doubt, once. True if the caller should look at the entry again."""
+    if visit.policy.reconcile is None or visit.consulted == record.version:
+        return False
+    verdict = yield from _look_up(visit, record)
+    left = in_flight(visit, record, now)
+    if isinstance(verdict, Applied) or (verdict and not left):
+        yield from _record_verdict(visit, record, verdict, "reconcile")
+    elif verdict and patient:
+        yield from wait_out(visit, record, left)
+    else:
+        visit.consulted = record.version
+    return True
+
+
+def confirm_failure(visit: Visit, record: Record, now: float) -> Steps[bool]:
+    """Let a person's `NotApplied` come of age. True if the caller should look at the entry again."""
+    if not record.unconfirmed or visit.consulted == record.version:
+        return False
+    if left := in_flight(visit, record, now):
+        yield from wait_out(visit, record, left)
+        return True
+    visit.consulted = record.version
+    verdict = yield from _look_up(visit, record)
+    if isinstance(verdict, Applied):  # it landed after the person looked
+        yield from _record_verdict(visit, record, verdict, "reconcile")
+    return True
+
+
+def escalate(visit: Visit, record: Record) -> Steps[None]:
+    """`on_doubt`: the last resort. If it returns, the caller looks at the entry again."""
+    yield report("in_doubt", record, logging.WARNING, "the guard can't settle it, so a person must")
+    if visit.policy.on_doubt == "interrupt" and (verdict := (yield about_doubt(visit, record))):
+        yield from _record_verdict(visit, record, verdict, "an answer to the question")
+        return
+    raise EffectInDoubt(
+        f"{visit.label} is in doubt: it may or may not have happened ({record.error}). Do not retry it. "
+        f"Someone must look for key {record.key} at the far end, then settle it with "
+        f"ledger.resolve({record.id!r}, Applied(update) or NotApplied()) or `guardednodes resolve`. "
+        f"{_next_time(visit, record)}",
+        entry=visit.entry(record),
+    )
+
+
+def _next_time(visit: Visit, record: Record) -> str:
+    """Why the guard could not settle this doubt, or how it could."""
+    if (record.error or "").startswith("GraphInterrupt"):
+        return (
+            "The effect called interrupt(): ask in the pure half instead, "
+            "or pass not_applied=GraphInterrupt if it always asks before it acts."
+        )
+    if visit.policy.reconcile:
+        return "Its reconcile gave no verdict, and is asked again on the next run."
+    if visit.act is None:
+        return (
+            "A commit or rollback never re-sends. If that error proves that nothing happened, "
+            "name it in the guard's not_applied=; or else give the guard a reconcile=."
+        )
+    if visit.policy.dedupes_for:
+        return "A re-send can't settle it now, but a reconcile= could."
+    return "With dedupes_for= or reconcile=, the guard can settle doubts itself."
+
+
+def settled(record: Record, result: bytes | None, details: dict[str, Any], *, by_person: bool) -> Change:
+    """The change that a verdict makes: applied with this result, or with none, not applied."""
+    if result is None:
+        return move(record, "not_applied", details, unconfirmed=int(by_person))
+    return move(record, "applied", details, result=result, error=None, unconfirmed=0, pruned=0)
+
+
+def _record_verdict(visit: Visit, record: Record, verdict: Applied | NotApplied, by: str) -> Steps[None]:
+    applied = isinstance(verdict, Applied)
+    result = visit.codec.encode(verdict.update, f"The update of {visit.label}") if applied else None
+    if (yield Write("verdict", [settled(record, result, {"by": by}, by_person=by != "reconcile")])):
+        yield report("settled", record, detail=f"{'applied' if applied else 'not applied'}, by {by}")
+
+
+def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]:
+    if visit.policy.reconcile is None:
+        return None
+    entry = visit.entry(record)
+    try:
+        verdict = yield call(visit.policy.reconcile, entry)
+        if isinstance(verdict, Applied):
+            return Applied(visit.policy.accept(verdict.update))
+    except Exception as error:
+        if passes_on(error):
+            raise
+        problem = f"reconcile ended in {type(error).__name__}"
+    else:
+        if isinstance(verdict, NotApplied):
+            return verdict
+        problem = f"reconcile returned {type(verdict).__name__}, not Applied or NotApplied"
+    yield report("unsettled", record, logging.WARNING, problem)
+    return None
+
+
+def passes_on(error: BaseException) -> bool:
+    """Whether this is the framework's control flow, such as an interrupt, which nothing may swallow.
+
+    It goes by name, since the core does not import LangGraph.
+    """
+    return any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)

@@ -1,0 +1,33 @@
+"""The gate before an irreversible effect."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._model.errors import GateRefused
+from .._model.record import Record
+from .ops import Report, Steps, call
+from .policy import Policy, Visit
+from .questions import about_gate
+
+
+def check(policy: Policy, state: Any, label: str) -> Steps[None]:
+    if policy.check is None or (verdict := (yield call(policy.check, state))) is True:
+        return
+    reason = verdict if isinstance(verdict, str) and verdict else f"its check returned {verdict!r}, not True"
+    yield from _refuse(policy, label, reason)
+
+
+def confirm(visit: Visit, record: Record) -> Steps[None]:
+    if not visit.policy.confirm or (approved := (yield about_gate(visit, record))):
+        return
+    unasked = "it needs a person's approval, and only a graph with a checkpointer can ask for that"
+    yield from _refuse(visit.policy, visit.label, unasked if approved is None else "a person said no")
+
+
+def _refuse(policy: Policy, label: str, reason: str) -> Steps[None]:
+    yield Report("refused", policy.name)
+    raise GateRefused(
+        f"{label} was stopped at its gate: {reason.rstrip('.')}. Nothing was done. "
+        "Correct the request before you try again."
+    )

@@ -1,0 +1,91 @@
+"""The guard's questions to a person, and their answers.
+
+LangGraph hands an old resume value to whichever interrupt comes next. So each question has a token,
+and only an answer that echoes it counts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._model.errors import GuardConfigError, LedgerError
+from .._model.fingerprint import fingerprint, plain
+from .._model.record import Record
+from .._model.verdicts import Applied, NotApplied
+from .ops import Ask
+from .policy import Visit
+
+HINTS = {
+    "doubt": "Resume with guardednodes.answer(question, Applied(update)) or answer(question, NotApplied()). "
+    'As JSON: {"question": <its token>, "applied": true, "update": {...}}, or "applied": false.',
+    "gate": "Resume with guardednodes.answer(question, True) or answer(question, False). "
+    'As JSON: {"question": <its token>, "approve": true}, or "approve": false.',
+}
+
+
+def answer(question: object, verdict: Applied | NotApplied | bool) -> dict[str, Any]:
+    """The resume value that answers one of the guard's questions: an `Interrupt`, or its value."""
+    value = question if isinstance(question, Mapping) else getattr(question, "value", None)
+    if isinstance(value, Mapping) and "question" not in value:
+        value = value.get("value")  # the SDK gives an interrupt as a dict
+    if not (isinstance(value, Mapping) and "question" in value and value.get("kind") in HINTS):
+        raise GuardConfigError(
+            "answer() takes one of the guard's questions, such as result['__interrupt__'][0] or its value. "
+            f"This {type(question).__name__} is not one."
+        )
+    token = value["question"]
+    if value["kind"] == "gate" and isinstance(verdict, bool):
+        return {"question": token, "approve": verdict}
+    if value["kind"] == "doubt" and isinstance(verdict, Applied):
+        return {
+            "question": token,
+            "applied": True,
+            "update": {} if verdict.update is None else verdict.update,
+        }
+    if value["kind"] == "doubt" and isinstance(verdict, NotApplied):
+        return {"question": token, "applied": False}
+    if value["kind"] == "doubt" and isinstance(verdict, bool):
+        return answer(value, Applied() if verdict else NotApplied())
+    raise GuardConfigError(f"{verdict!r} does not answer this question. {HINTS[value['kind']]}")
+
+
+def about_doubt(visit: Visit, record: Record) -> Ask:
+    """A re-send that was refused leaves `sent` alone, so the answer still fits when the node runs again."""
+
+    def read(reply: dict[str, Any]) -> Applied | NotApplied | None:
+        if reply.get("applied") is not True:
+            return NotApplied() if reply.get("applied") is False else None
+        try:
+            update = visit.policy.accept(reply.get("update"))
+            visit.codec.encode(update, "The answer")
+        except (TypeError, LedgerError):
+            return None
+        return Applied(update)
+
+    request = visit.entry(record).request
+    text = f"Did {visit.label} happen? Look for key {record.key} at the far end."
+    question = _question("doubt", visit, text, request, [record.key, record.sent, record.fingerprint])
+    return Ask({**question, "key": record.key, "error": record.error}, read)
+
+
+def about_gate(visit: Visit, record: Record) -> Ask:
+    def read(reply: dict[str, Any]) -> bool | None:
+        approve = reply.get("approve")
+        return approve if isinstance(approve, bool) else None
+
+    text = f"{visit.label} can't be undone. Go ahead with this request?"
+    return Ask(_question("gate", visit, text, visit.request, [record.attempts, visit.fingerprint]), read)
+
+
+def _question(kind: str, visit: Visit, text: str, request: Any, tied_to: list[Any]) -> dict[str, Any]:
+    return {
+        # The prefix keeps a token from looking like one of LangGraph's interrupt ids.
+        "question": f"{kind}-{fingerprint([kind, visit.id, *tied_to])[:24]}",
+        "kind": kind,
+        "message": text,
+        "name": visit.policy.name,
+        "parts": list(visit.parts),
+        "id": visit.id,
+        "request": plain(request),
+    }

@@ -1,0 +1,222 @@
+"""Rolling back: the decision on all the entries in one transaction, then one undo after another.
+
+While the decision stands, no visit can write an intent for those entries. Each rollback has a token,
+and works only on entries that carry it. So a slow worker whose rollback others have finished leaves
+alone what a later run has done since.
+"""
+
+from __future__ import annotations
+
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .._model.errors import CannotUndo, EffectUndone, GuardError, LedgerError, RollbackStuck, summary
+from .._model.record import COMMITTED, MIRRORED, Change, Decision, Record, follow_up, move, note, reversal
+from .commit import past_return
+from .doubt import await_holder, confirm_failure, consult, escalate, in_flight, passes_on, wait_out
+from .ops import Read, Seen, Steps, Write, report
+from .targets import Target, look, run_follow_up
+from .visit import require_standing
+
+Tokens = Mapping[str, str]  # entry id: the rollback that it is part of
+_AT_REST = ("none", "failed", "undone")
+
+
+class Reverted(NamedTuple):
+    """An entry that a rollback is through with. `fresh` says that this run saw to its undo."""
+
+    target: Target
+    record: Record
+    update: dict[str, Any] | None
+    fresh: bool
+
+
+def decide_found(targets: Sequence[Target]) -> Steps[tuple[list[Target], Tokens]]:
+    """For a hand-built graph: claim the entries that are not committed. Gives them newest first."""
+    while True:
+        records, _ = yield from look(targets)
+        pairs = [(t, r) for t, r in zip(targets, records, strict=True) if r.decision in ("", "rolling_back")]
+        if (tokens := (yield from _claim([record for _, record in pairs], "rolling_back"))) is not None:
+            return [target for target, _ in sorted(pairs, key=lambda pair: pair[1].started_at)[::-1]], tokens
+
+
+def decide_plan(undoable: Sequence[Target], others: Sequence[Target]) -> Steps[Tokens | None]:
+    """For a plan: claim its undoable entries, or give None if it has committed."""
+    while True:
+        records, _ = yield from look([*undoable, *others])
+        for record in records:
+            if record.decision in MIRRORED:
+                require_standing(record)
+        if past_return(records):
+            return None
+        ours = [record for record in records[: len(undoable)] if record.decision not in COMMITTED]
+        if (tokens := (yield from _claim(ours, "rolling_back"))) is not None:
+            return tokens
+
+
+def decide_mirror(targets: Sequence[Target]) -> Steps[Tokens]:
+    """Claim all the entries for good, committed or not, run or not."""
+    while True:
+        records, seen = yield from look(targets)
+        if (yield from _confirm_irreversible(targets, records, seen.now)):
+            continue
+        if reasons := [f"{record.label} {why}" for record in records if (why := _no_way_back(record))]:
+            raise CannotUndo(
+                f"The mirror undid nothing: {'; '.join(reasons)}. Put it right with a new effect of its own, "
+                "or mirror a plan of the other steps."
+            )
+        if (tokens := (yield from _claim(records, "mirroring"))) is not None:
+            return tokens
+
+
+def _confirm_irreversible(targets: Sequence[Target], records: Sequence[Record], now: float) -> Steps[bool]:
+    """A send with no undo that could still land must do so before anything else is undone."""
+    for target, record in zip(targets, records, strict=True):
+        if not target.follow_ups and (yield from confirm_failure(target.visit, record, now)):
+            return True
+    return False
+
+
+def _no_way_back(record: Record) -> str | None:
+    if record.repeats:
+        return "was redone, and the ledger keeps what an undo needs only for the repeat"
+    if record.status in _AT_REST:
+        return None
+    if record.kind not in ("reversible", "isolated"):
+        return f"is irreversible, and {'has' if record.status == 'done' else 'may have'} run"
+    if record.kind == "isolated" and record.decision in COMMITTED:
+        return "was promoted"
+    return "was pruned, with what its undo needs" if record.pruned else None
+
+
+def _claim(records: Sequence[Record], decision: Decision) -> Steps[Tokens | None]:
+    """Join the rollback that entries are already in, and start one for the rest. None if any changed."""
+    token = uuid.uuid4().hex
+    joined = [record for record in records if record.decision in (decision, "mirrored")]
+    tokens = {record.id: record.rollback for record in joined}
+    changes = [note(r, decision, decision=decision, rollback=token) for r in records if r.id not in tokens]
+    if changes and not (yield Write("decision", changes, joined)):
+        return None
+    return {record.id: tokens.get(record.id, token) for record in records}
+
+
+def roll_back(targets: Sequence[Target], tokens: Tokens, *, mirror: bool = False) -> Steps[list[Reverted]]:
+    """Undo the targets in this order, then lift the decision, or for a mirror make it final."""
+    reverted: dict[str, Reverted] = {}
+    while True:
+        for target in targets:
+            try:
+                latest = yield from revert(target, tokens[target.visit.id], mirror=mirror)
+            except Exception as error:
+                if not is_failure(error):
+                    raise
+                raise (yield from stuck(targets, error)) from error
+            if latest.fresh or target.visit.id not in reverted:
+                reverted[target.visit.id] = latest
+        if (yield from _close(targets, tokens)):
+            return list(reverted.values())
+
+
+def is_failure(error: Exception) -> bool:
+    """Interrupts, the ledger's own trouble and a mirror's claim say nothing about the work at hand."""
+    by_mirror = isinstance(error, EffectUndone) and error.by_mirror
+    return not (passes_on(error) or by_mirror or isinstance(error, LedgerError))
+
+
+def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
+    """Bring one entry to where its effect is known not to stand."""
+    visit = target.visit
+    fresh = False
+    while True:
+        (record,), seen = yield from look([target])
+        if record.decision in MIRRORED and not mirror:
+            require_standing(record)
+        if record.status == "undone":
+            undo = yield from _undo_record(record)
+            return Reverted(target, record, visit.codec.decode(undo.result, undo), fresh)
+        if record.rollback != token or record.status == "none":
+            return Reverted(target, record, None, fresh)
+        if record.status == "failed":
+            if not (yield from confirm_failure(visit, record, seen.now)):
+                return Reverted(target, record, None, fresh)
+        elif record.status == "running":
+            yield from await_holder(visit, record, seen)
+        elif record.status == "undoing":
+            yield from run_follow_up(target, reversal(record), record)
+            fresh = True
+            undo = yield from _undo_record(record)
+            change = move(record, "undone", spent=1, redo=0, not_before=undo.not_before)
+            if (yield Write("undone", [change], sync=False)):
+                if record.repeats:
+                    yield report(
+                        "undone", record, logging.WARNING, "only its repeat: what a redo repeated still stands"
+                    )
+                else:
+                    yield report("undone", record)
+        elif record.status == "done" or (yield from _may_undo_doubt(target, record, seen)):
+            yield Write("undoing", [move(record, "undo")], sync=False)
+
+
+def _undo_record(record: Record) -> Steps[Record]:
+    undo = follow_up(record, reversal(record))
+    seen: Seen = yield Read([undo.id])
+    return seen.records.get(undo.id, undo)
+
+
+def _may_undo_doubt(target: Target, record: Record, seen: Seen) -> Steps[bool]:
+    """One turn of settling a doubt. True once it may be undone without knowing whether it happened."""
+    visit, undo = target.visit, target.follow_ups.get(reversal(record))
+    if (yield from consult(visit, record, seen.now)):
+        return False
+    if undo is None or not undo.policy.repeatable:
+        yield from escalate(visit, record)
+        return False
+    if left := in_flight(visit, record, seen.now):
+        yield from wait_out(visit, record, left)
+    return not left
+
+
+def _close(targets: Sequence[Target], tokens: Tokens) -> Steps[bool]:
+    """False if there is more to undo, as when a send has landed since its entry was passed."""
+    records, _ = yield from look(targets)
+    ours = [record for record in records if record.rollback and record.rollback == tokens[record.id]]
+    if any(record.status not in _AT_REST for record in ours):
+        return False
+    return not ours or bool((yield Write("close", [_closed(record) for record in ours], sync=False)))
+
+
+def _closed(record: Record) -> Change:
+    if record.decision == "mirroring":
+        change = note if record.status == "undone" else move
+        event = "mirrored" if record.status == "undone" else "cancelled"
+        return change(record, event, decision="mirrored", rollback="", spent=int(record.attempts > 0))
+    if record.status == "none":
+        return Change(record, {}, "removed")
+    return note(record, "rolled_back", decision="", rollback="")
+
+
+def stuck(targets: Sequence[Target], error: BaseException) -> Steps[RollbackStuck]:
+    records, _ = yield from look(targets)
+    undone = [record for record in records if record.status == "undone"]
+    remaining = [record for record in records if record.status not in _AT_REST]
+    fix = str(error)
+    if not isinstance(error, GuardError):
+        id = next((record.id for record in remaining if record.status == "undoing"), "its id")
+        fix = (
+            f"An undo raised {summary(error)}. The next run sends it again only if the recovery's not_applied=, "
+            "repeatable=True, dedupes_for= or reconcile= shows that to be safe. Otherwise look at the far end, "
+            f"and settle it with ledger.resolve({id!r}, Applied() or NotApplied())."
+        )
+    return RollbackStuck(
+        f"The rollback is stuck, and goes on from here on the next run. Undone: {labels(undone)}. "
+        f"Not undone: {labels(remaining)}. {fix}",
+        undone=[record.name for record in undone],
+        remaining=[record.name for record in remaining],
+    )
+
+
+def labels(records: Sequence[Record]) -> str:
+    more = f" and {len(records) - 10} more" if len(records) > 10 else ""
+    return ", ".join(record.label for record in records[:10]) + more or "nothing"

@@ -1,0 +1,24 @@
+"""Asking `reconcile` about a doubt from outside any run."""
+
+from __future__ import annotations
+
+from .._model.entry import Codec, Entry, to_entry
+from .doubt import await_holder, consult
+from .ops import Read, Seen, Steps
+from .policy import Policy, Visit
+from .targets import follow_up_visit
+
+
+def sweep_entry(policy: Policy, codec: Codec, entry: Entry) -> Steps[Entry]:
+    """Gives the entry as it is afterwards. It sends nothing, and does not wait out `in_flight_for`."""
+    visit = Visit(policy, codec, entry.id, entry.parts)
+    if entry.parent:
+        parent = (yield Read([entry.parent])).records[entry.parent]
+        visit = follow_up_visit(policy, codec, parent)
+    while True:
+        seen: Seen = yield Read([entry.id])
+        record = seen.records[entry.id]
+        if entry.id in seen.gone:
+            yield from await_holder(visit, record, seen)
+        elif record.status != "in_doubt" or not (yield from consult(visit, record, seen.now, patient=False)):
+            return to_entry(record, codec)
