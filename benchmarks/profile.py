@@ -22,7 +22,7 @@ class Stopwatch:
 
     def __init__(self, ledger: Ledger) -> None:
         self._spent: Counter[str] = Counter()
-        database: Any = ledger._store.database
+        database: Any = ledger._backend.store.database
         database.query, database.apply = self._timed(database.query), self._timed(database.apply)
 
     def _timed(self, method: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from support import ROOT
 import guardednodes
 import guardednodes.testing
 from guardednodes._guard.options import NodeOptions
-from guardednodes._model.record import TRANSITIONS
+from guardednodes._model.machines import STATUS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -45,7 +45,7 @@ def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, reques
 
 def test_the_diagram_is_the_transition_table():
     arrows = {}
-    for (start, event), end in TRANSITIONS.items():
+    for (start, event), end in STATUS.arrows.items():
         arrows.setdefault(f"{'[*]' if start == 'none' else start} --> {end}", []).append(event)
     diagram = "stateDiagram-v2\n" + "".join(f"    {arrow}: {', '.join(events)}\n" for arrow, events in arrows.items())
     assert blocks(ROOT / "docs/guarantees.md", "mermaid") == [diagram], f"It should read:\n{diagram}"

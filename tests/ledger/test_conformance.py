@@ -171,7 +171,7 @@ def test_a_worker_frozen_past_its_lease_causes_no_second_effect_and_overwrites_n
 
 def test_a_late_success_that_cannot_have_been_deduplicated_is_logged_as_an_error(far, opener, caplog):
     ledger = opener(lease=timedelta(seconds=0.5))
-    ledger._store.leases._renew = lambda held: None
+    ledger._backend.leases._renew = lambda held: None
 
     def take_over():
         charge_node(far, opener(), reconcile=far.reconcile, in_flight_for=NOW)(ORDER)
@@ -269,7 +269,7 @@ def test_payloads_go_through_the_serializer(far, opener):
 
 
 def test_a_ledger_from_a_newer_release_is_refused(far, opener):
-    database = opener()._store.database
+    database = opener()._backend.store.database
     database.apply([Statement(f"UPDATE {database.dialect.prefix}format SET version = 99", ())], sync=True)
     with pytest.raises(LedgerError, match="newer release"):
         charge_node(far, opener())(ORDER)
@@ -323,7 +323,7 @@ def test_re_sends_do_not_keep_a_doubt_looking_young(far, ledger):
 
 def test_an_intent_that_took_longer_than_its_lease_is_not_acted_on(mode, far, opener, monkeypatch):
     ledger = opener(lease=timedelta(seconds=0.2))
-    database = ledger._store.database
+    database = ledger._backend.store.database
     with monkeypatch.context() as patch, pytest.raises(LedgerError, match="nothing was sent"):
         apply = database.apply
         patch.setattr(
@@ -337,7 +337,7 @@ def test_an_intent_that_took_longer_than_its_lease_is_not_acted_on(mode, far, op
 
 def test_a_live_holder_whose_renewals_were_held_up_is_not_overtaken(far, opener):
     ledger, others = opener(lease=timedelta(seconds=0.6)), []
-    leases, renew = ledger._store.leases, ledger._store.leases._renew
+    leases, renew = ledger._backend.leases, ledger._backend.leases._renew
     leases._renew = lambda held: None
 
     def second_worker():

@@ -11,7 +11,7 @@ from support.modes import thread
 from support.shop import ORDER, RETRY, Order, chain
 
 from guardednodes import GuardError
-from guardednodes._protocol.doubt import passes_on
+from guardednodes._model.errors import is_control_flow
 
 
 def test_the_default_retry_policy_leaves_guard_errors_alone():
@@ -19,8 +19,8 @@ def test_the_default_retry_policy_leaves_guard_errors_alone():
 
 
 def test_control_flow_is_known_by_its_base_class():
-    assert all(map(passes_on, [GraphBubbleUp(), GraphInterrupt(), ParentCommand(Command())]))
-    assert not passes_on(RuntimeError())
+    assert all(map(is_control_flow, [GraphBubbleUp(), GraphInterrupt(), ParentCommand(Command())]))
+    assert not is_control_flow(RuntimeError())
 
 
 def test_an_update_key_that_the_schema_lacks_is_dropped_silently():

@@ -11,7 +11,7 @@ import pytest
 
 from guardednodes import Applied, GuardError, NotApplied, SQLiteLedger, current_key, guarded_node
 from guardednodes._drivers.run import Run
-from guardednodes._protocol.ops import Call, Sleep, Write
+from guardednodes._protocol.ops import Act, Sleep, Write
 
 IN_FLIGHT, LEASE = 30, 20
 KINDS = {
@@ -31,7 +31,7 @@ class Simulation:
     def __init__(self, seed, ledger, window=None, looks_up=False):
         self.rng, self.ledger, self.window = random.Random(seed), ledger, window
         self.now = 1e6
-        ledger._store.clock = lambda: self.now
+        ledger._backend.clock = ledger._backend.store.clock = lambda: self.now
         self.name = f"effect-{seed}"
         self.applied = {order: [] for order in "AB"}  # the far end's books
         self.remembered = {}  # key: when it was first seen, and the reply
@@ -72,7 +72,7 @@ class Simulation:
 
     def arrive(self, order):
         steps = self.node.__guardednodes__.run({"order": order}, lambda: self.send(order, current_key()))
-        self.workers.append({"order": order, "run": Run(steps, self.ledger._store, None), "wakes": None})
+        self.workers.append({"order": order, "run": Run(steps, self.ledger._backend, None), "wakes": None})
 
     def step(self, worker):
         run = worker["run"]
@@ -99,7 +99,7 @@ class Simulation:
 
     def about_to_send(self, worker):
         op = worker["run"].pending
-        return (isinstance(op, Write) and op.step == "intent") or isinstance(op, Call)
+        return (isinstance(op, Write) and op.step == "intent") or isinstance(op, Act)
 
     def pass_time(self, seconds):
         """No lease is renewed, so a long step expires them all."""
@@ -160,7 +160,7 @@ def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     crashed_at, events = set(), set()
     ledger = SQLiteLedger(tmp_path / "l.db", lease=timedelta(seconds=LEASE))
-    ledger._store.leases._renew = lambda held: None
+    ledger._backend.leases._renew = lambda held: None
     for seed in range(300):
         simulation = Simulation(seed, ledger, **KINDS[kind])
         simulation.run()
@@ -168,5 +168,5 @@ def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog):
         crashed_at |= simulation.crashed_at
     for entry in ledger.entries():
         events |= {event["event"] for event in entry.history}
-    assert crashed_at >= {"Read", "intent", "Call", "outcome", "doubt", "Sleep"}
+    assert crashed_at >= {"Read", "intent", "Act", "outcome", "doubt", "Sleep"}
     assert events >= {"lost", "refused", "applied", "not_applied"}

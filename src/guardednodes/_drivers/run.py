@@ -6,13 +6,14 @@ import asyncio
 import contextvars
 import inspect
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, Protocol, TypeVar
 
-from .._ledger.sql.store import Store
 from .._model.errors import LedgerError
-from .._protocol.ops import Ask, Call, Op, Read, Report, Sleep, Steps, Write
+from .._model.record import Record
+from .._protocol.ops import Act, Ask, Call, NewToken, NotStarted, Op, Read, Report, Seen, Sleep, Steps, Write
 from . import scope
 from .telemetry import publish
 
@@ -20,10 +21,26 @@ T = TypeVar("T")
 Asker = Callable[[Ask], Any]
 
 
-class Hook(Protocol):
-    """Sees every op of every run in the process. It is how faults are injected: it may change, raise or die."""
+class LedgerBackend(Protocol):
+    """What a driver needs of a ledger."""
 
-    def before(self, op: Op) -> None: ...
+    threads: ThreadPoolExecutor
+
+    def take(self, id: str) -> str:
+        """A new holder for this entry, whose lease is kept alive until it is released."""
+
+    def release(self, holder: str) -> None: ...
+    def clock(self) -> float: ...
+    def read(self, op: Read) -> Seen: ...
+    def write(self, op: Write, holder: str | None = None) -> list[Record] | None: ...
+
+
+class Hook(Protocol):
+    """Sees every op of every run in the process. It is how faults are injected: it may raise, or die."""
+
+    def before(self, op: Op) -> Op | None:
+        """It may give another op of the same kind, to be carried out instead."""
+
     def after(self, op: Op, failed: bool) -> None: ...
 
 
@@ -31,15 +48,19 @@ hook: Hook | None = None
 
 
 class Run(Generic[T]):
-    """`pending` is the op that the protocol waits on, or None once it has ended."""
+    """`pending` is the op that the protocol waits on, or None once it has ended.
 
-    __slots__ = ("_ask", "_error", "_holder", "_lapsed", "_result", "_since", "_steps", "pending", "store")
+    `awaitable` is what a pending call's sync function returned, if that has yet to be awaited.
+    """
+
     pending: Op | None
+    awaitable: Awaitable[Any] | None
     _result: T
+    _started: bool
 
-    def __init__(self, steps: Steps[T], store: Store | None, ask: Asker) -> None:
+    def __init__(self, steps: Steps[T], backend: LedgerBackend | None, ask: Asker | None) -> None:
         self._steps = steps
-        self.store = store
+        self.backend = backend
         self._ask = ask
         self._holder: str | None = None
         self._lapsed = False
@@ -49,11 +70,13 @@ class Run(Generic[T]):
 
     def resume(self, value: Any, error: BaseException | None = None) -> None:
         """Hand the pending op's result, or its exception, to the protocol. Never raises."""
+        if error is not None and type(self.pending) is Act and not self._started:
+            error = NotStarted(error)
+        self._started, self.awaitable = False, None
         try:
             op = self._steps.send(value) if error is None else self._steps.throw(error)
-            while type(op) is Report:  # it needs no thread and has no result, so no driver sees it
-                self._report(op)
-                op = next(self._steps)
+            while isinstance(op, (Report, NewToken)):  # these need no thread, so no driver sees them
+                op = self._steps.send(self._report(op) if isinstance(op, Report) else uuid.uuid4().hex)
             self.pending = op
             return
         except StopIteration as end:
@@ -66,7 +89,7 @@ class Run(Generic[T]):
         if self._holder:
             self.release()
 
-    def _report(self, op: Report) -> None:
+    def _report(self, op: Report) -> Any:
         if hook:
             hook.before(op)
         publish(op, self._since)
@@ -78,39 +101,48 @@ class Run(Generic[T]):
         raise error
 
     def release(self) -> None:
-        if self._holder is not None and self.store is not None:
-            self.store.leases.release(self._holder)
+        if self._holder is not None and self.backend is not None:
+            self.backend.release(self._holder)
             self._holder = None
 
     def step(self, *, leave_awaitable: bool = False) -> None:
         """Carry out the pending op on this thread."""
-        op = self.pending
-        assert op is not None
         try:
-            if hook or self._lapsed:
-                self.begin(op)
+            op = self._begin()
             value = self._perform(op)
-            if type(op) is Call and type(value) is not dict and inspect.isawaitable(value):
-                awaitable = value
-                op.function, op.is_async = lambda: awaitable, True
+            if type(value) is not dict and isinstance(op, (Act, Call)) and inspect.isawaitable(value):
+                self.awaitable = value
                 if leave_awaitable:
                     return
-                value = _await_from_sync(op)
+                value = _on_a_loop_of_its_own(self._await(op))
         except BaseException as error:
-            self.complete(None, error)
+            self._complete(None, error)
         else:
-            (self.complete if hook else self.resume)(value)
+            self._complete(value)
 
-    def begin(self, op: Op) -> None:
-        """The pending op is about to be carried out."""
+    async def step_on_loop(self) -> None:
+        """Carry out the pending call or sleep on the running event loop."""
+        try:
+            op = self.pending if self.awaitable is not None else self._begin()
+            assert isinstance(op, (Act, Call, Sleep))
+            value = await (asyncio.sleep(op.seconds) if isinstance(op, Sleep) else self._await(op))
+        except BaseException as error:
+            self._complete(None, error)
+        else:
+            self._complete(value)
+
+    def _begin(self) -> Op:
+        """The op to carry out now."""
+        assert self.pending is not None
         if hook:
-            hook.before(op)
+            self.pending = hook.before(self.pending) or self.pending
         if self._lapsed:  # others may have given the attempt up already
             self._lapsed = False
             raise LedgerError("Writing the intent took longer than the lease, so nothing was sent. Run again.")
+        self._started = True
+        return self.pending
 
-    def complete(self, value: Any, error: BaseException | None = None) -> None:
-        """The pending op has been carried out."""
+    def _complete(self, value: Any, error: BaseException | None = None) -> None:
         if hook and self.pending:
             try:
                 hook.after(self.pending, error is not None)
@@ -119,41 +151,47 @@ class Run(Generic[T]):
         self.resume(value, error)
 
     def _perform(self, op: Op) -> Any:
-        if type(op) is Call:
-            op.started = True
+        if type(op) is Act or type(op) is Call:
             token = scope.running.set(op)
             try:
                 return op.function()
             finally:
                 scope.running.reset(token)
         if type(op) is Read:
-            assert self.store is not None
-            return self.store.read(op)
+            assert self.backend is not None
+            return self.backend.read(op)
         if type(op) is Write:
             return self._write(op)
         if type(op) is Sleep:
             return time.sleep(op.seconds)
         assert type(op) is Ask
-        return self._ask(op)
+        return self._ask(op) if self._ask else None
+
+    async def _await(self, op: Act | Call) -> Any:
+        token = scope.running.set(op)
+        try:
+            return await (op.function() if self.awaitable is None else self.awaitable)
+        finally:
+            scope.running.reset(token)
 
     def _write(self, op: Write) -> Any:
-        assert self.store is not None
+        assert self.backend is not None
         if op.step != "intent":
-            return self.store.write(op)
+            return self.backend.write(op)
         self.release()
-        self._holder = self.store.leases.take(op.changes[0].old.id)
+        self._holder = self.backend.take(op.changes[0].old.id)
         written = None
         try:
-            written = self.store.write(op, self._holder)
+            written = self.backend.write(op, self._holder)
         finally:
             if written is None:
                 self.release()
-        self._lapsed = written is not None and written[0].lease_until < self.store.clock()
+        self._lapsed = written is not None and written[0].lease_until < self.backend.clock()
         return written
 
 
-def drive(steps: Steps[T], store: Store | None, ask: Asker) -> T:
-    run = Run(steps, store, ask)
+def drive(steps: Steps[T], backend: LedgerBackend | None, ask: Asker | None = None) -> T:
+    run = Run(steps, backend, ask)
     try:
         while run.pending is not None:
             run.step()
@@ -161,16 +199,6 @@ def drive(steps: Steps[T], store: Store | None, ask: Asker) -> T:
         run.release()
         raise
     return run.outcome()
-
-
-async def await_call(call: Call) -> Any:
-    call.started = True
-    token = scope.running.set(call)
-    try:
-        result: Awaitable[Any] = call.function()
-        return await result
-    finally:
-        scope.running.reset(token)
 
 
 def loop_is_running() -> bool:
@@ -181,9 +209,9 @@ def loop_is_running() -> bool:
     return True
 
 
-def _await_from_sync(call: Call) -> Any:
-    """An async callback of a sync run gets an event loop of its own."""
+def _on_a_loop_of_its_own(coroutine: Any) -> Any:
+    """For an async callback of a sync run."""
     if not loop_is_running():
-        return asyncio.run(await_call(call))
+        return asyncio.run(coroutine)
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(contextvars.copy_context().run, asyncio.run, await_call(call)).result()
+        return thread.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()

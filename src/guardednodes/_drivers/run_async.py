@@ -8,34 +8,25 @@ import contextvars
 import threading
 from typing import Any, TypeVar
 
-from .._ledger.sql.store import Store
-from .._protocol.ops import Call, Read, Sleep, Steps, Write
-from .run import Asker, Run, await_call
+from .._protocol.ops import Act, Call, Read, Sleep, Steps, Write
+from .run import Asker, LedgerBackend, Run
 
 T = TypeVar("T")
 _BOOKKEEPING = (Read, Write)
 
 
-async def drive_async(steps: Steps[T], store: Store | None, ask: Asker) -> T:
-    run = Run(steps, store, ask)
+async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker | None = None) -> T:
+    run = Run(steps, backend, ask)
     while (op := run.pending) is not None:
-        if isinstance(op, _BOOKKEEPING) or (isinstance(op, Call) and not op.is_async):
-            await _on_thread(run, is_callback=isinstance(op, Call))
-        elif isinstance(op, (Call, Sleep)):
-            await _on_loop(run, op)
+        if isinstance(op, _BOOKKEEPING):
+            await _on_thread(run, is_callback=False)
+        elif isinstance(op, (Act, Call)) and not op.is_async and run.awaitable is None:
+            await _on_thread(run, is_callback=True)
+        elif isinstance(op, (Act, Call, Sleep)):
+            await run.step_on_loop()
         else:
             run.step()
     return run.outcome()
-
-
-async def _on_loop(run: Run[Any], op: Call | Sleep) -> None:
-    try:
-        run.begin(op)
-        value = await (await_call(op) if isinstance(op, Call) else asyncio.sleep(op.seconds))
-    except BaseException as error:
-        run.complete(None, error)
-    else:
-        run.complete(value)
 
 
 async def _on_thread(run: Run[Any], *, is_callback: bool) -> None:
@@ -62,7 +53,7 @@ async def _on_thread(run: Run[Any], *, is_callback: bool) -> None:
         if not arrived.done():
             arrived.set_result(None)
 
-    ledger_threads = run.store.threads if run.store else None
+    ledger_threads = run.backend.threads if run.backend else None
     in_context = contextvars.copy_context().run
     job: Any
     if is_callback or ledger_threads is None:

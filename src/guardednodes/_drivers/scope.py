@@ -5,22 +5,22 @@ from __future__ import annotations
 from contextvars import ContextVar
 
 from .._model.errors import GuardConfigError, ImpureNode
-from .._protocol.ops import Call
+from .._protocol.ops import Act, Call
 
-running: ContextVar[Call | None] = ContextVar("guardednodes_call", default=None)
+running: ContextVar[Act | Call | None] = ContextVar("guardednodes_call", default=None)
 pure: ContextVar[str | None] = ContextVar("guardednodes_pure", default=None)
 
 
 def current_key() -> str:
     """The idempotency key of the effect that is running. Send it to the far end."""
     call = running.get()
-    if call is None or call.effect is None:
+    if not isinstance(call, Act):
         raise GuardConfigError(
             "current_key() works only inside a guarded effect. In reconcile, use entry.key; "
             "for a thread that the effect starts, read the key first and pass it in."
         )
     if call.key is None:
-        raise GuardConfigError(f"{call.effect} called current_key(), but has no key. Give it name= and key=.")
+        raise GuardConfigError(f"{call.name} called current_key(), but has no key. Give it name= and key=.")
     return call.key
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._langgraph.context import Where
 from .._ledger.ledger import Ledger
 from .._model.errors import GuardConfigError
 from .._model.keys import derive
@@ -20,26 +19,33 @@ from .selectors import KeySelector, RequestSelector
 ATTRIBUTE = "__guardednodes__"
 
 
+class Where(NamedTuple):
+    """The run that a visit is part of."""
+
+    thread_id: str | None
+    origin: dict[str, Any] | None  # for the history. None of it survives a crash, so it makes no key.
+
+
 class Guard:
     def __init__(self, name: str, kind: Kind, accept: Callable[[Any], Any], options: Mapping[str, Any]) -> None:
         check_level(options)
         self.name: str = options.get("name", name)
         self.recovery: Recovery | None = options.get("recovery")
         self.ledger: Ledger | None = options.get("ledger")
-        self.store = self.ledger._store if self.ledger else None
+        self.backend = self.ledger._backend if self.ledger else None
         self.key = KeySelector(self.name, options["key"]) if "key" in options else None
         self.request = RequestSelector(self.name, options["request"]) if "request" in options else None
         self.policy = make_policy(self.name, kind, accept, options)
         self.follow_ups = make_follow_ups(self.name, options)
 
     def visit(self, parts: tuple[str, ...], where: Where) -> Visit:
-        assert self.store is not None
+        assert self.backend is not None
         id = derive(self.name, parts)
-        return Visit(self.policy, self.store.codec, id, parts, where.thread_id, where.origin)
+        return Visit(self.policy, self.backend.codec, id, parts, where.thread_id, where.origin)
 
     def target(self, parts: tuple[str, ...], where: Where, flag: bool | None = None) -> Target:
         visit = self.visit(parts, where)
-        visit.flag = flag
+        visit.see_flag(flag)
         return Target(visit, self.follow_ups)
 
 
@@ -52,10 +58,10 @@ def naming(name: str) -> Iterator[None]:
         raise GuardConfigError(f"{name}: {error}") from None
 
 
-def behind(node: object) -> Any:
+def made_from(node: object) -> Any:
     """What this library knows of a node or a tool that it made, or None."""
     return getattr(node, ATTRIBUTE, None)
 
 
 def one_ledger(guards: list[Guard]) -> bool:
-    return len({guard.store.database.where for guard in guards if guard.store}) <= 1
+    return len({guard.backend.store.where for guard in guards if guard.backend}) <= 1

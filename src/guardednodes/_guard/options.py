@@ -7,26 +7,23 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
-
 from .._ledger.ledger import Ledger
-from .._model.durations import seconds
+from .._model.arguments import require_bool, require_callable, seconds
 from .._model.entry import Entry
-from .._model.errors import GuardConfigError
+from .._model.errors import GuardConfigError, is_a
 from .._model.keys import Scope, name_problem
 from .._model.record import Kind
 from .._model.recovery import (
+    IN_FLIGHT_FOR,
     Idempotent,
     Irreversible,
     Isolated,
     NotAppliedWhen,
     Recovery,
     Reversible,
-    require_bool,
-    require_callable,
 )
 from .._protocol.ops import is_async
-from .._protocol.policy import Policy, never
+from .._protocol.policy import Policy
 from .._protocol.targets import FollowUp
 
 Key: TypeAlias = str | Scope | Sequence[str | Scope] | Callable[[Any], object]
@@ -58,7 +55,7 @@ class NodeOptions(EffectOptions, total=False):
 _DEFAULTS: dict[str, Any] = {
     "on_change": "raise",
     "on_doubt": "raise",
-    "in_flight_for": timedelta(seconds=30),
+    "in_flight_for": IN_FLIGHT_FOR,
     "wait": timedelta(seconds=30),
     "trust_flag": False,
 }
@@ -168,12 +165,12 @@ def _one_of(options: Mapping[str, Any], argument: str, *choices: str) -> str:
 def _predicate(not_applied: Any, asks: bool) -> Callable[[BaseException], bool]:
     """A guard that asks questions never takes an interrupt as proof: its answers would reach the effect."""
     if not_applied is None:
-        return never
+        return lambda error: False
     if isinstance(not_applied, type) or not callable(not_applied):
         classes = tuple(not_applied) if isinstance(not_applied, tuple | list | set) else (not_applied,)
         if not all(isinstance(item, type) and issubclass(item, BaseException) for item in classes):
             raise GuardConfigError(f"not_applied must be exception classes or a predicate, not {not_applied!r}.")
-        if asks and any(item in (GraphInterrupt, GraphBubbleUp) for item in classes):
+        if asks and any(item.__name__ in ("GraphInterrupt", "GraphBubbleUp") for item in classes):
             raise GuardConfigError(
                 "not_applied=GraphInterrupt can't go with on_doubt='interrupt' or confirm=True, since the "
                 "answers to the guard's questions would reach the effect. Ask in the pure half instead."
@@ -181,4 +178,4 @@ def _predicate(not_applied: Any, asks: bool) -> Callable[[BaseException], bool]:
         return _predicate(lambda error: isinstance(error, classes), asks)
     if is_async(not_applied):
         raise GuardConfigError("not_applied must be a plain function, not an async one.")
-    return lambda error: not (asks and isinstance(error, GraphInterrupt)) and not_applied(error)
+    return lambda error: not (asks and is_a(type(error), "GraphInterrupt")) and not_applied(error)

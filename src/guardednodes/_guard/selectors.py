@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._langgraph.state import MISSING, read
 from .._model.errors import GuardConfigError, InvalidKey
 from .._model.fingerprint import fingerprint
 from .._model.keys import PER_THREAD, PER_TURN, Absent, Scope, as_text
 from .._protocol.ops import is_async
+from .state import MISSING, read
 
 
 class Selector:

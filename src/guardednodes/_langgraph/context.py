@@ -5,21 +5,16 @@ from __future__ import annotations
 import functools
 import threading
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import ExecutionInfo, Runtime, get_runtime
 from langgraph.types import interrupt
 
-from .._model.errors import storable
+from .._guard.guard import Where
+from .._model.text import storable
 from .._protocol.ops import Ask
 from .._protocol.questions import HINTS
-
-
-class Where(NamedTuple):
-    thread_id: str | None
-    origin: dict[str, Any] | None  # for the history. None of it survives a crash, so it makes no key.
-
 
 _NOWHERE = Where(None, None)
 

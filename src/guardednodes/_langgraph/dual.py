@@ -11,7 +11,7 @@ from langgraph.config import get_config
 
 from .._drivers.run import drive, loop_is_running
 from .._drivers.run_async import drive_async
-from .._ledger.sql.store import Store
+from .._ledger.backend import Backend
 from .._protocol.ops import Steps
 from . import context
 from .functions import Function
@@ -24,7 +24,7 @@ class DualNode(Runnable[Any, Any]):
         self,
         name: str,
         protocol: Callable[[Any], Steps[Any]],
-        store: Store | None,
+        backend: Backend | None,
         *,
         about: object = None,
         awaits: bool = False,
@@ -33,7 +33,7 @@ class DualNode(Runnable[Any, Any]):
         self.name = self.__name__ = name
         self.about = about
         self._protocol = protocol
-        self._store = store
+        self._backend = backend
         self._awaits = awaits
         if input_schema:  # LangGraph reads it off the hints of the object's __call__
 
@@ -48,10 +48,10 @@ class DualNode(Runnable[Any, Any]):
         return self.ainvoke(state) if self._awaits and loop_is_running() else self.invoke(state)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return drive(self._protocol(input), self._store, context.ask)
+        return drive(self._protocol(input), self._backend, context.ask)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await drive_async(self._protocol(input), self._store, context.ask)
+        return await drive_async(self._protocol(input), self._backend, context.ask)
 
 
 def injected(function: Function) -> dict[str, Any]:

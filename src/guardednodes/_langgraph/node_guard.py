@@ -8,19 +8,21 @@ from typing import Any
 
 from .._drivers.scope import require_impure
 from .._guard.guard import Guard
+from .._guard.state import MISSING, read
+from .._model.arguments import require_callable
 from .._model.errors import GuardConfigError
 from .._model.keys import derive
 from .._model.record import Kind
-from .._model.recovery import Idempotent, Isolated, Reversible, require_callable
-from .._protocol.attempt import accepted
-from .._protocol.ops import Call, Steps, call
+from .._model.recovery import Idempotent, Isolated, Reversible
+from .._protocol.ops import Act, Steps, call
+from .._protocol.outcome import accepted
 from .._protocol.policy import Outcome
 from .._protocol.visit import visit_recorded, visit_unrecorded
 from . import context, updates
 from .flag import is_set
 from .functions import Function
 from .plans.ordering import StepClass
-from .state import MISSING, fields, read
+from .schemas import fields
 
 _NEVER_AN_UPDATE = (str, bytes, int, float, bool)
 
@@ -36,7 +38,7 @@ class NodeGuard(Guard):
             self.step_class = kind = "isolated" if isinstance(recovery, Isolated) else "reversible"
         super().__init__(function.name, kind, updates.accept, options)
         if self.step_class == "idempotent":
-            self.ledger = self.store = None  # it runs on every visit, so there is nothing to record
+            self.ledger = self.backend = None  # it runs on every visit, so there is nothing to record
         self.function = function
         self.flag: str | None = options.get("flag")
         self.on_skip: Callable[[Any], Any] | None = options.get("on_skip")
@@ -93,10 +95,7 @@ class NodeGuard(Guard):
 
     def run(self, state: Any, act: Callable[[], Any]) -> Steps[Any]:
         """The node's protocol. It gives what the node returns."""
-        outcome = yield from self.arrive(state, act)
-        return (
-            (yield call(self.on_skip, state)) if self.on_skip and outcome.how == "skipped" else self.conclude(outcome)
-        )
+        return (yield from self.conclude(state, (yield from self.arrive(state, act))))
 
     def arrive(
         self,
@@ -113,7 +112,7 @@ class NodeGuard(Guard):
         where = context.where()
         visit = self.visit(self.key.parts(state, where.thread_id), where)
         visit.act, visit.act_is_async, visit.state = act, self.function.is_async, state
-        visit.flag = bool(flag) if self.flag else None
+        visit.see_flag(bool(flag) if self.flag else None)
         visit.needs_result_to_skip = self.on_skip is None
         visit.needs, visit.after_gate = needs, after_gate
         if self.request:
@@ -128,14 +127,14 @@ class NodeGuard(Guard):
                 "silently: check the spelling, and annotate the field as Flag or start it as False."
             )
         parts = self.key.parts(state, context.where().thread_id) if self.key else ()
-        effect = Call(act, self.function.is_async, self.name, derive(self.name, parts) if parts else None)
+        effect = Act(act, self.function.is_async, self.name, derive(self.name, parts) if parts else None)
         return visit_unrecorded(self.policy, effect, state, guarded and bool(flag), parts)
 
-    def conclude(self, outcome: Outcome) -> Any:
-        """What the node returns, unless `on_skip` has a say."""
+    def conclude(self, state: Any, outcome: Outcome) -> Steps[Any]:
+        """What the node returns."""
         how, result = outcome.how, outcome.result
         if how == "skipped":
-            return updates.route_only(result)
+            return (yield call(self.on_skip, state)) if self.on_skip else updates.route_only(result)
         if how == "replayed" and type(result) is not dict:
             result = accepted(self.name, updates.accept, result)
         elif how != "replayed" and type(result) is not dict and self.step_class != "idempotent":

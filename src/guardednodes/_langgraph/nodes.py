@@ -117,10 +117,10 @@ def _guard(effect: Any, options: NodeOptions) -> Any:
         return guard.run(args[0] if args else kwargs[first], partial(function.call, *args, **kwargs))
 
     def node(*args: Any, **kwargs: Any) -> Any:
-        return drive(protocol(args, kwargs), guard.store, context.ask)
+        return drive(protocol(args, kwargs), guard.backend, context.ask)
 
     async def async_node(*args: Any, **kwargs: Any) -> Any:
-        return await drive_async(protocol(args, kwargs), guard.store, context.ask)
+        return await drive_async(protocol(args, kwargs), guard.backend, context.ask)
 
     only_state = len(function.signature.parameters) == 1
     guard.node = async_node if function.is_async else node

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from .._drivers.scope import require_impure
-from .._guard.guard import behind, one_ledger
+from .._guard.guard import made_from, one_ledger
 from .._model.errors import GuardConfigError
 from .._model.keys import Absent
 from .._protocol.commit import commit_found
@@ -17,7 +17,7 @@ from . import context, updates
 from .dual import DualNode
 from .node_guard import NodeGuard
 from .nodes import Pure
-from .state import as_schema_so_far, fields, typed_dict
+from .schemas import as_schema_so_far, fields, typed_dict
 
 
 class Covers(NamedTuple):
@@ -69,7 +69,7 @@ def _undoable(maker: str, nodes: Sequence[object]) -> list[NodeGuard]:
         raise GuardConfigError(f"{maker} needs the guarded nodes that it covers.")
     covered: dict[str, NodeGuard] = {}
     for node in nodes:
-        guard = behind(node)
+        guard = made_from(node)
         if not isinstance(guard, NodeGuard | Pure):
             raise GuardConfigError(f"{maker} takes guarded nodes, one argument each, and {node!r} is not one.")
         if guard.step_class == "irreversible" and maker == "rollback_node":
@@ -112,5 +112,5 @@ def _node(covers: Covers, protocol: Callable[[Any], Steps[Any]]) -> DualNode:
     # It must see what its guards see. One with no hint sees the graph's state, and then so does this node.
     hinted = guards and all(fields(guard.function.state_hint) for guard in guards)
     schema = typed_dict("Covered", _schema(guards)) if hinted else None
-    store = guards[0].store if guards else None
-    return DualNode(covers.decision, protocol, store, about=covers, awaits=awaits, input_schema=schema)
+    backend = guards[0].backend if guards else None
+    return DualNode(covers.decision, protocol, backend, about=covers, awaits=awaits, input_schema=schema)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._drivers.run import drive
-from .._guard.guard import Guard, behind
+from .._guard.guard import Guard, made_from
 from .._ledger.ledger import Ledger
 from .._model.entry import Entry
 from .._model.errors import GuardConfigError
@@ -34,12 +34,12 @@ def sweep(*guards: object, ledger: Ledger | None = None) -> list[Entry]:
     for policy, source in policies:
         assert source is not None
         for entry in source.entries(name=policy.name, status="in_doubt"):
-            swept.append(drive(sweep_entry(policy, source._store.codec, entry), source._store, context.ask))
+            swept.append(drive(sweep_entry(policy, source._backend.codec, entry), source._backend, context.ask))
     return swept
 
 
 def _flatten(item: object) -> Iterator[Guard]:
-    if isinstance(guard := behind(item), Guard):
+    if isinstance(guard := made_from(item), Guard):
         yield guard
     elif isinstance(item, Plan | list | tuple | set):
         for part in item.steps if isinstance(item, Plan) else item:

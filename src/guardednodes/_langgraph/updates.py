@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 from langgraph.types import Command, Send
 
 from .._model.verdicts import Applied
-from .state import has_reducer
+from .schemas import has_reducer
 
 
 def accept(result: Any) -> Any:

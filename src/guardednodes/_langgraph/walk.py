@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .._guard.guard import Guard, behind
+from .._guard.guard import Guard, made_from
 
 
 def builder_of(graph: object) -> Any:
@@ -19,12 +19,12 @@ def builder_of(graph: object) -> Any:
 def about(runnable: object) -> Any:
     """What this library knows of the node that LangGraph has wrapped in `runnable`, or None."""
     function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
-    return getattr(runnable, "about", None) or behind(runnable) or behind(function)
+    return getattr(runnable, "about", None) or made_from(runnable) or made_from(function)
 
 
 def guards_at(runnable: object) -> list[Guard]:
     """A guarded node's guard, or those of a `ToolNode`'s tools."""
-    found = [about(runnable), *map(behind, getattr(runnable, "tools_by_name", {}).values())]
+    found = [about(runnable), *map(made_from, getattr(runnable, "tools_by_name", {}).values())]
     return [guard for guard in found if isinstance(guard, Guard)]
 
 

@@ -11,29 +11,33 @@ from typing import Any, Self, get_args
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from .._model.durations import seconds
-from .._model.entry import Entry, EntryStatus, shown_status, to_entry
-from .._model.errors import GuardConfigError, LedgerError, storable
-from .._model.record import UNFINISHED, Record
+from .._drivers.run import drive
+from .._model.arguments import seconds
+from .._model.entry import Entry, EntryStatus
+from .._model.errors import GuardConfigError, LedgerError
+from .._model.predicates import needs_attention
+from .._model.record import Record, Status
+from .._model.text import storable
 from .._model.verdicts import Applied, NotApplied
-from .._protocol import manual
-from .._protocol.ops import Read, Steps, Write
+from .._model.views import shown_status, to_entry
+from .._protocol import operator
+from .._protocol.ops import Read, Steps
+from .backend import Backend
 from .payloads import Payloads
-from .sql.database import Database
-from .sql.store import OPEN, Store
+from .store import Selection, Store
 
 DEFAULT_LEASE = timedelta(seconds=30)
-_STORED_AS = {"in_doubt": ("in_doubt", "running"), "failed": ("failed", "none")}
+_STORED_AS: dict[EntryStatus, tuple[Status, ...]] = {"in_doubt": ("in_doubt", "running"), "failed": ("failed", "none")}
 
 
 class Ledger:
     """Where guards record intents and outcomes. Make one with `SQLiteLedger` or `PostgresLedger`."""
 
-    def __init__(self, database: Database, lease: timedelta, serde: SerializerProtocol | None) -> None:
-        self._store = Store(database, seconds(lease, "lease", positive=True), Payloads(serde))
+    def __init__(self, store: Store, lease: timedelta, serde: SerializerProtocol | None) -> None:
+        self._backend = Backend(store, seconds(lease, "lease", positive=True), Payloads(serde))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._store.database.where}>"
+        return f"<{type(self).__name__} {self._backend.store.where}>"
 
     def __enter__(self) -> Self:
         return self
@@ -43,7 +47,7 @@ class Ledger:
 
     def close(self) -> None:
         """Let go of the database. The next use connects again."""
-        self._store.database.close()
+        self._backend.store.close()
 
     def entries(
         self,
@@ -56,25 +60,22 @@ class Ledger:
         """The matching entries, oldest first. `older_than` counts from an entry's last change."""
         if status is not None and status not in get_args(EntryStatus):
             raise GuardConfigError(f"status must be one of {', '.join(get_args(EntryStatus))}, not {status!r}.")
-        filters: dict[str, tuple[Any, ...]] = {}
-        if name is not None:
-            filters["name = ?"] = (storable(str(name)),)
-        if thread_id is not None:
-            filters["thread_id = ?"] = (storable(str(thread_id)),)
-        if status is not None:
-            filters["status IN (?, ?)"] = _STORED_AS.get(status, (status, status))
-        if older_than is not None:
-            filters["updated_at <= ?"] = (self._before(older_than),)
-        found = self._store.scan(list(filters), [value for values in filters.values() for value in values])
+        selection = Selection(
+            name=None if name is None else storable(str(name)),
+            thread_id=None if thread_id is None else storable(str(thread_id)),
+            statuses=None if status is None else _STORED_AS.get(status, (status,)),
+            unchanged_since=None if older_than is None else self._before(older_than),
+        )
+        found = self._backend.scan(selection)
         return (self._entry(*pair) for pair in found if status is None or shown_status(*pair) == status)
 
     def get(self, id: str) -> Entry | None:
         """The entry with this id, or this unique start of one."""
         if (found := self._find(id)) is None:
             return None
-        seen = self._store.read(Read([found]))
+        seen = self._backend.read(Read([found]))
         if seen.gone:  # or it only finished just after that read
-            seen = self._store.read(Read([found]))
+            seen = self._backend.read(Read([found]))
         return self._entry(seen.records[found], found in seen.gone) if seen.records else None
 
     def resolve(
@@ -83,23 +84,16 @@ class Ledger:
         """Settle a doubt. On an entry that is being undone or promoted, the verdict is about that."""
         if not isinstance(verdict, Applied | NotApplied):
             raise GuardConfigError(f"The verdict must be Applied(update) or NotApplied(), not {verdict!r}.")
-        return self._run(manual.resolve(self._require(id), verdict, self._store.codec, _who(by, reason)))
+        return self._run(operator.resolve(self._require(id), verdict, self._backend.codec, _who(by, reason)))
 
     def redo(self, id: str, *, reason: str | None = None, by: str | None = None) -> Entry:
         """Permit one deliberate repeat, under a new key. The next visit makes it."""
-        return self._run(manual.redo(self._require(id), _who(by, reason)))
+        return self._run(operator.redo(self._require(id), _who(by, reason)))
 
     def check(self, older_than: timedelta = timedelta(0)) -> Iterator[Entry]:
         """The doubts, stuck rollbacks and unfinished commits that have been so for this long."""
-        since = (
-            "CASE WHEN status IN ('running', 'in_doubt') THEN started_at ELSE updated_at END"  # not the last re-send
-        )
-        found = self._store.scan([OPEN, f"{since} <= ?"], [self._before(older_than)])
-        return (
-            self._entry(record, gone)
-            for record, gone in found
-            if gone or record.status != "running" or record.decision in UNFINISHED
-        )
+        found = self._backend.scan(Selection(open_since=self._before(older_than)))
+        return (self._entry(*pair) for pair in found if needs_attention(*pair))
 
     def prune(
         self,
@@ -113,7 +107,9 @@ class Ledger:
         `progress` is called with the count so far, and the share of the ledger covered.
         """
         total = 0
-        for count, share in self._store.prune(self._before(older_than), dry_run=dry_run):
+        for count, share in self._backend.store.prune(
+            self._before(older_than), self._backend.new_version(), dry_run=dry_run
+        ):
             total += count
             if progress:
                 progress(total, share)
@@ -121,35 +117,27 @@ class Ledger:
 
     def _before(self, older_than: timedelta) -> float:
         age = seconds(older_than, "older_than")
-        return self._store.now() - age
+        return self._backend.now() - age
 
     def _entry(self, record: Record, gone: bool = False) -> Entry:
-        return to_entry(record, self._store.codec, gone)
+        return to_entry(record, self._backend.codec, gone)
 
     def _find(self, id: str) -> str | None:
         if isinstance(id, Entry):
             raise GuardConfigError("Pass the entry's id, not the entry.")
         prefix = str(id).strip().lower()
-        ids = self._store.ids_from(prefix, 4) if re.fullmatch(r"[0-9a-f-]+", prefix) else []
+        ids = self._backend.store.ids_from(prefix, 4) if re.fullmatch(r"[0-9a-f-]+", prefix) else []
         if len(ids) > 1:
             raise LedgerError(f"{prefix!r} starts several ids, such as {', '.join(ids)}. Give more of it.")
         return ids[0] if ids else None
 
     def _require(self, id: str) -> str:
         if (found := self._find(id)) is None:
-            raise LedgerError(f"The ledger at {self._store.database.where} has no entry {id!r}. Check the id.")
+            raise LedgerError(f"The ledger at {self._backend.store.where} has no entry {id!r}. Check the id.")
         return found
 
     def _run(self, steps: Steps[Record]) -> Entry:
-        """These protocols only read and write, so they need no driver."""
-        result: Any = None
-        try:
-            while True:
-                op = steps.send(result)
-                assert isinstance(op, Read | Write)
-                result = self._store.read(op) if isinstance(op, Read) else self._store.write(op)
-        except StopIteration as end:
-            return self._entry(end.value)
+        return self._entry(drive(steps, self._backend))
 
 
 def _who(by: str | None, reason: str | None) -> dict[str, Any]:

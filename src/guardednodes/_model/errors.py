@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .entry import Entry
+from .entry import Entry
 
 # Attributes are optional keywords, so the default pickling (message, then __dict__) rebuilds each error.
 
@@ -91,20 +89,11 @@ class RollbackStuck(GuardError):
         self.remaining = tuple(remaining)
 
 
-def label(name: str, parts: Sequence[str]) -> str:
-    """How messages name one effect: `shop.charge['A-1']`."""
-    return f"{name}{list(parts)}" if parts else name
+def is_a(kind: type, name: str) -> bool:
+    """Whether an exception class is, or derives from, the one with this name. So LangGraph's need no import."""
+    return any(base.__name__ == name for base in kind.__mro__)
 
 
-def summary(error: BaseException) -> str:
-    """An exception as bounded text that every database can store."""
-    try:
-        text = str(error)
-    except Exception:
-        text = ""
-    return storable(f"{type(error).__name__}: {text}"[:2000] if text else type(error).__name__)
-
-
-def storable(text: str) -> str:
-    """Spell out NULs and lone surrogates, which databases refuse."""
-    return text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+def is_control_flow(error: BaseException) -> bool:
+    """Whether this is how LangGraph pauses or routes a run, as with an interrupt. Nothing may swallow it."""
+    return is_a(type(error), "GraphBubbleUp")

@@ -2,44 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeAlias
 
+from .arguments import require_bool, require_callable
 from .entry import Entry
-from .errors import GuardConfigError
+
+IN_FLIGHT_FOR = timedelta(seconds=30)
 
 NotAppliedWhen: TypeAlias = (
     type[BaseException] | tuple[type[BaseException], ...] | list[type[BaseException]] | Callable[[Any], bool]
 )
-
-
-def require_callable(value: object, argument: str, *, optional: bool = False, takes: int | None = 1) -> None:
-    """A callback that can't start would be found only when it is needed, and would look like a doubt."""
-    if optional and value is None:
-        return
-    if not callable(value):
-        raise GuardConfigError(f"{argument} must be a function, not {value!r}.")
-    if inspect.isgeneratorfunction(value) or inspect.isasyncgenfunction(value):
-        raise GuardConfigError(f"{argument} is a generator, so calling it does nothing. Use return, not yield.")
-    try:
-        signature = inspect.signature(value, follow_wrapped=False)
-    except ValueError:  # a built-in that does not say
-        return
-    try:
-        if takes is not None:
-            signature.bind(*[None] * takes)
-    except TypeError:
-        raise GuardConfigError(
-            f"{argument} is called with {takes} positional argument(s), but takes {signature}."
-        ) from None
-
-
-def require_bool(value: object, argument: str) -> None:
-    if not isinstance(value, bool):
-        raise GuardConfigError(f"{argument} must be True or False, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -53,7 +28,7 @@ class Undoable:
 
     dedupes_for: timedelta | None = None
     reconcile: Callable[[Entry], Any] | None = None
-    in_flight_for: timedelta = timedelta(seconds=30)
+    in_flight_for: timedelta = IN_FLIGHT_FOR
     not_applied: NotAppliedWhen | None = None
     repeatable: bool = False
 

@@ -1,41 +1,40 @@
-"""One attempt: the intent, the effect, and the outcome."""
+"""One attempt: the intent, the effect, and then its outcome."""
 
 from __future__ import annotations
 
-import base64
-import logging
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal
 
-from .._model.errors import EffectUndone, GuardConfigError, GuardError, LedgerError, summary
-from .._model.record import MIRRORED, TRANSITIONS, Change, Record, move, note
+from .._model.changes import Change, Mark, move
+from .._model.errors import LedgerError
+from .._model.machines import GENERATION, Event
+from .._model.predicates import is_committed
+from .._model.record import Record
+from .._model.text import summary
 from .._model.verdicts import NotApplied
 from .doubt import escalate
-from .ops import Call, Read, Seen, Steps, Write, report
+from .ops import LOOK_AGAIN, Act, Next, NotStarted, Steps, Write
+from .outcome import Failure, accepted, record_failure, record_success
 from .policy import Outcome, Visit
 
 
 def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, request: bytes | None) -> Change:
     """The change that starts a fresh attempt."""
-    # Far ends replay what they stored under a key: a refusal, or a result that has since been undone.
-    changed = record.attempts and record.fingerprint != visit.fingerprint
-    generation = record.generation + bool(record.spent or record.redo or changed)
-    same_key = record.attempts and generation == record.generation
+    new_key = _needs_new_key(visit, record)
+    generation = record.generation + new_key
     key = visit.key(generation)
+    events = [Event.REPEAT if record.status == "done" else Event.INTENT, Event.NEW_KEY if new_key else Event.SAME_KEY]
+    if record.kind == "isolated" and is_committed(record):
+        events.append(Event.RESTAGED)  # the new stage is owed a promote
     return move(
         record,
-        "repeat" if record.status == "done" else "intent",
-        {"key": key, **(visit.origin or {})},
+        *events,
+        details={"key": key, **(visit.origin or {})},
         kind=visit.policy.kind,
         key=key,
         generation=generation,
         attempts=record.attempts + 1,
-        spent=0,
-        unconfirmed=0,
-        redo=0,
-        pruned=0,
-        repeats=record.repeats + record.redo,
-        decision="committing" if record.decision and record.kind == "isolated" else record.decision,  # a new stage
+        repeats=record.repeats + record.may_repeat,
         thread_id=visit.thread_id,
         fingerprint=visit.fingerprint,
         error=None,
@@ -43,62 +42,67 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         result=None,
         snapshot=snapshot,
         started_at=now,
-        first_sent_at=record.first_sent_at if same_key else now,
+        first_sent_at=record.first_sent_at if record.attempts and not new_key else now,
         not_before=0.0,
     )
+
+
+def _needs_new_key(visit: Visit, record: Record) -> bool:
+    """A key that the far end has seen is sent again only with a request that is known to be the same."""
+    return GENERATION.read(record) != "usable" or (record.attempts > 0 and record.fingerprint != visit.fingerprint)
 
 
 def resend(visit: Visit, record: Record) -> Change:
     """The change that sends a doubt again, under the same key."""
     # An undo that runs again may have a stray copy under way, which the next do must not run into.
     stray = record.ended_at + visit.policy.in_flight_for if visit.policy.repeatable else 0.0
-    return move(record, "resent", dict(visit.origin or {}), attempts=record.attempts + 1, not_before=stray)
+    return move(record, Event.RESENT, details=dict(visit.origin or {}), attempts=record.attempts + 1, not_before=stray)
 
 
 def attempt(
-    visit: Visit, change: Change, needs: Sequence[Record], marks: Sequence[tuple[str, str]]
-) -> Steps[Outcome | None]:
-    """Record the intent, act, and record the outcome. None if the caller should look again."""
+    visit: Visit, change: Change, needs: Sequence[Record], marks: Sequence[Mark]
+) -> Steps[Outcome | Literal[Next.LOOK_AGAIN]]:
+    """Record the intent, act, and record the outcome."""
     assert visit.act is not None
     written = yield Write("intent", [change], needs, marks)
     if not written:
-        return None
+        return LOOK_AGAIN
     held: Record = written[0]
-    resent = change.old.status == "in_doubt"
-    effect = Call(visit.act, visit.act_is_async, visit.policy.name, held.key)
+    resent = change.event is Event.RESENT
     try:
-        result = yield effect
+        result = yield Act(visit.act, visit.act_is_async, visit.policy.name, held.key)
     except GeneratorExit:
         raise
-    except BaseException as error:
-        refused = not effect.started or _proves_not_applied(visit, error)
-        ended = yield from _failed(held, summary(error), refused, resent, spent=effect.started)
-        if not (refused and resent and ended and isinstance(error, Exception)):
-            raise
-        yield from _refused_again(visit, ended)
-        return None
-    if not isinstance(result, NotApplied):
-        return (yield from _succeeded(visit, held, result))
-    ended = yield from _failed(held, "the effect returned NotApplied", True, resent, spent=True)
+    except NotStarted as stopped:
+        error, how = stopped.reason, Failure.NOT_SENT
+    except BaseException as raised:
+        error, how = raised, Failure.REFUSED if _proves_not_applied(visit, raised) else Failure.LOST
+    else:
+        if isinstance(result, NotApplied):
+            return (yield from _returned_refusal(visit, held, result, resent))
+        return (yield from record_success(visit, held, result))
+    ended = yield from record_failure(held, how, summary(error), resent)
+    if not (resent and how is not Failure.LOST and ended and isinstance(error, Exception)):
+        raise error
+    return (yield from _after_refused_resend(visit, ended))
+
+
+def _returned_refusal(
+    visit: Visit, held: Record, refusal: NotApplied, resent: bool
+) -> Steps[Outcome | Literal[Next.LOOK_AGAIN]]:
+    ended = yield from record_failure(held, Failure.REFUSED, "the effect returned NotApplied", resent)
     if not resent:
-        return Outcome("refused", accepted(visit.label, visit.policy.accept, result.update), held.key)
+        return Outcome("refused", accepted(visit.label, visit.policy.accept, refusal.update), held.key)
     if ended is None:
         raise LedgerError(f"{visit.label} is in doubt, and the ledger can't be written. Run again later.")
-    yield from _refused_again(visit, ended)
-    return None
+    return (yield from _after_refused_resend(visit, ended))
 
 
-def accepted(label: str, accept: Callable[[Any], Any], result: Any) -> Any:
-    try:
-        return accept(result)
-    except TypeError as problem:
-        raise GuardConfigError(f"{label} ran, but {problem}") from None
-
-
-def _refused_again(visit: Visit, record: Record) -> Steps[None]:
+def _after_refused_resend(visit: Visit, record: Record) -> Steps[Literal[Next.LOOK_AGAIN]]:
     """A refused re-send proves nothing about the first send."""
     if record.status == "in_doubt":
         yield from escalate(visit, record)
+    return LOOK_AGAIN
 
 
 def _proves_not_applied(visit: Visit, error: BaseException) -> bool:
@@ -106,90 +110,3 @@ def _proves_not_applied(visit: Visit, error: BaseException) -> bool:
         return bool(visit.policy.proves_not_applied(error))
     except Exception:
         return False  # a predicate that breaks proves nothing
-
-
-def _failed(held: Record, error: str, refused: bool, resent: bool, *, spent: bool) -> Steps[Record | None]:
-    def outcome(record: Record, now: float) -> Change:
-        details = {"error": error}
-        if record.attempts != held.attempts or (record.status, "lost") not in TRANSITIONS:
-            return note(record, "late_failure", {**details, "of_attempt": held.attempts})
-        if not refused:
-            return move(record, "lost", details, error=error, sent=held.attempts, ended_at=now, unconfirmed=0)
-        if not resent:
-            return move(record, "refused", details, error=error, spent=int(spent), unconfirmed=0)
-        if record.status != "running":
-            return note(record, "late_failure", {**details, "of_attempt": held.attempts})
-        return move(record, "lost", details, error=f"a re-send was refused, which proves nothing: {error}")
-
-    ended = yield from _record(held, outcome, known=None)
-    if refused and not resent:
-        yield report("failed", held)
-    elif not refused:
-        yield report("in_doubt", held, logging.WARNING, "it ended with no outcome, and may have happened")
-    return ended
-
-
-def _succeeded(visit: Visit, held: Record, result: Any) -> Steps[Outcome]:
-    problem: GuardError | None = None
-    data: bytes | None = None
-    try:
-        result = accepted("", visit.policy.accept, result)
-        data = visit.codec.encode(result, " happened, but its result")
-    except GuardError as error:
-        problem = type(error)(f"{visit.label}{error} It is recorded as done, and won't be repeated. {supply(held)}")
-    late_at: list[float] = []
-
-    def outcome(record: Record, now: float) -> Change:
-        if record.attempts == held.attempts and (record.status, "succeeded") in TRANSITIONS:
-            error = summary(problem) if problem else None
-            return move(record, "succeeded", result=data, error=error, sent=held.attempts, unconfirmed=0)
-        late_at.append(now)
-        kept = base64.b64encode(data).decode() if data else None
-        return note(record, "late_success", {"of_attempt": held.attempts, "key": held.key, "result": kept})
-
-    ended = yield from _record(held, outcome, known=held)
-    yield report("acted", held)
-    if ended and late_at:
-        yield from _late(visit, held, ended, late_at[-1])
-    if problem:
-        raise problem
-    return Outcome("acted", result, held.key)
-
-
-def supply(record: Record) -> str:
-    return f"Give it a result with ledger.resolve({record.id!r}, Applied(update))."
-
-
-def _late(visit: Visit, held: Record, record: Record, now: float) -> Steps[None]:
-    """The effect succeeded after its entry had moved on."""
-    window = visit.policy.dedupes_for
-    deduplicated = window is not None and record.key == held.key and now - held.first_sent_at < window
-    if record.attempts != held.attempts and not (deduplicated or visit.policy.repeatable):
-        detail = f"attempt {held.attempts} succeeded after a newer one began: it may have happened twice"
-        yield report("late_success", held, logging.ERROR, detail)
-    if record.status in ("undoing", "undone"):
-        yield report("late_success", held, logging.ERROR, "it succeeded after its rollback, and may outlive it")
-        raise EffectUndone(
-            f"{visit.label} finished late, after it had been rolled back. "
-            f"Look for key {held.key} at the far end, in case it landed after its undo.",
-            by_mirror=record.decision in MIRRORED,
-        )
-
-
-def _record(held: Record, outcome: Callable[[Record, float], Change], known: Record | None) -> Steps[Record | None]:
-    """Write an outcome, unsynced: losing it only makes a doubt. None if the ledger failed."""
-    now = held.updated_at
-    try:
-        while True:
-            if known is None:
-                seen: Seen = yield Read([held.id])
-                known, now = seen.records.get(held.id), seen.now
-                if known is None:
-                    raise LedgerError("its entry is no longer in the ledger")
-            if written := (yield Write("outcome", [outcome(known, now)], sync=False)):
-                ended: Record = written[0]
-                return ended
-            known = None
-    except LedgerError as error:
-        yield report("unrecorded", held, logging.ERROR, f"its outcome was not written, so is in doubt: {error}")
-        return None

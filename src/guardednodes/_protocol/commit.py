@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
+from .._model.changes import move
 from .._model.errors import EffectUndone
-from .._model.record import COMMITTED, MIRRORED, Decision, Record, note
+from .._model.machines import DECISION, Event
+from .._model.predicates import is_committed, is_mirrored, is_taken_back
+from .._model.record import Record
 from .doubt import await_holder, consult, escalate
-from .ops import Read, Seen, Steps, Write, report
+from .ops import GO_ON, LOOK_AGAIN, Next, Read, Seen, Steps, Write, report
 from .policy import Visit
+from .standing import require_needs, require_standing
 from .targets import Target, look, run_follow_up
-from .visit import require_needs, require_standing
 
 Chosen = list[tuple[Target, Record]]
 Updates = list[dict[str, Any]]
@@ -22,10 +25,10 @@ def commit_found(targets: Sequence[Target]) -> Steps[Updates]:
     while True:
         records, seen = yield from look(targets)
         chosen = yield from _choose(targets, records, seen)
-        if chosen is None:
+        if chosen is LOOK_AGAIN:
             continue
         chosen.sort(key=lambda pair: pair[1].started_at)
-        if (updates := (yield from _commit(chosen, final=True))) is not None:
+        if (updates := (yield from _commit(chosen, final=True))) is not LOOK_AGAIN:
             return updates
 
 
@@ -40,27 +43,27 @@ def commit_plan(targets: Sequence[Target], built: Mapping[str, str], *, final: b
             require_standing(record)
         require_needs(built, seen)
         chosen = list(zip(targets, records, strict=True))
-        if (updates := (yield from _commit(chosen, final=final))) is not None:
+        if (updates := (yield from _commit(chosen, final=final))) is not LOOK_AGAIN:
             return updates
 
 
-def is_committed(targets: Sequence[Target]) -> Steps[bool]:
+def has_committed(targets: Sequence[Target]) -> Steps[bool]:
     records, _ = yield from look(targets)
     return past_return(records)
 
 
 def past_return(records: Sequence[Record]) -> bool:
     """One committed entry is enough, since a plan may have gained steps since. A rollback under way comes first."""
-    decisions = {record.decision for record in records}
-    return not decisions.isdisjoint(COMMITTED) and "rolling_back" not in decisions
+    return any(map(is_committed, records)) and all(record.decision != "rolling_back" for record in records)
 
 
-def _choose(targets: Sequence[Target], records: Sequence[Record], seen: Seen) -> Steps[Chosen | None]:
-    """None if the caller should look again."""
+def _choose(
+    targets: Sequence[Target], records: Sequence[Record], seen: Seen
+) -> Steps[Chosen | Literal[Next.LOOK_AGAIN]]:
     chosen: Chosen = []
     for target, record in zip(targets, records, strict=True):
         visit = target.visit
-        undone = record.status in ("undoing", "undone") or record.decision in ("rolling_back", *MIRRORED)
+        undone = is_taken_back(record) or is_mirrored(record) or record.decision == "rolling_back"
         if undone or (yield from _flag_is_for_earlier_generation(visit, record)):
             if visit.flag is False:
                 continue  # a step that the corrected retry left out
@@ -71,11 +74,11 @@ def _choose(targets: Sequence[Target], records: Sequence[Record], seen: Seen) ->
             )
         if record.status == "running":
             yield from await_holder(visit, record, seen)
-            return None
+            return LOOK_AGAIN
         if record.status == "in_doubt":
-            if not (yield from consult(visit, record, seen.now)):
+            if (yield from consult(visit, record, seen.now)) is GO_ON:
                 yield from escalate(visit, record)
-            return None
+            return LOOK_AGAIN
         if record.status == "done":
             chosen.append((target, record))
     return chosen
@@ -85,19 +88,18 @@ def _flag_is_for_earlier_generation(visit: Visit, record: Record) -> Steps[bool]
     """Another delivery undid what this thread made, and tried again. This thread has not seen that work."""
     if not (visit.flag and visit.mark and record.generation):
         return False
-    seen: Seen = yield Read([""], visit.mark)
-    return any(seen.mark == visit.key(generation) for generation in range(record.generation))
+    seen: Seen = yield Read(marks=[visit.mark])
+    return any(seen.marks.get(visit.mark) == visit.key(generation) for generation in range(record.generation))
 
 
-def _commit(chosen: Chosen, *, final: bool) -> Steps[Updates | None]:
-    """None if an entry changed since it was read."""
+def _commit(chosen: Chosen, *, final: bool) -> Steps[Updates | Literal[Next.LOOK_AGAIN]]:
     stages = [(target, record) for target, record in chosen if record.kind == "isolated" and record.attempts]
-    decision: Decision = "committed" if final and not stages else "committing"
-    changes = [note(r, decision, decision=decision) for _, r in chosen if r.decision not in (decision, "committed")]
+    event = Event.COMMITTED if final and not stages else Event.COMMITTING
+    changes = [move(record, event) for _, record in chosen if DECISION.allows(record.decision, event)]
     if changes:
         changed = {change.old.id for change in changes}
         if not (yield Write("decision", changes, [r for _, r in chosen if r.id not in changed])):
-            return None
+            return LOOK_AGAIN
         for change in changes:
             if not change.old.decision:
                 yield report("committed", change.old)
@@ -113,6 +115,6 @@ def _commit(chosen: Chosen, *, final: bool) -> Steps[Updates | None]:
 def _close(targets: Sequence[Target]) -> Steps[None]:
     while True:
         records, _ = yield from look(targets)
-        changes = [note(r, "committed", decision="committed") for r in records if r.decision == "committing"]
+        changes = [move(r, Event.COMMITTED) for r in records if r.decision == "committing"]
         if not changes or (yield Write("close", changes, sync=False)):
             return

@@ -5,16 +5,19 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from .._model.errors import EffectInDoubt, EffectRunning
-from .._model.record import Change, Record, holder_gone, move
+from .._model.changes import Change, holder_gone, move
+from .._model.errors import EffectInDoubt, EffectRunning, is_control_flow
+from .._model.machines import Event
+from .._model.predicates import rests_on_word
+from .._model.record import Record
 from .._model.verdicts import Applied, NotApplied
-from .ops import Seen, Sleep, Steps, Write, call, report
+from .ops import GO_ON, LOOK_AGAIN, Next, Seen, Sleep, Steps, Write, call, report
 from .policy import Visit
 from .questions import about_doubt
 
 
 def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
-    """One turn of waiting on a running entry. The caller then looks again."""
+    """One round of waiting on a running entry. The caller then looks again."""
     if record.id in seen.gone:
         yield Write("doubt", [holder_gone(record, seen.now)], sync=False)
         return
@@ -42,10 +45,10 @@ def wait_out(visit: Visit, record: Record, seconds: float) -> Steps[None]:
     visit.waited_out = record.version
 
 
-def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -> Steps[bool]:
-    """Ask `reconcile` about a doubt, once. True if the caller should look at the entry again."""
+def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -> Steps[Next]:
+    """Ask `reconcile` about a doubt, once."""
     if visit.policy.reconcile is None or visit.consulted == record.version:
-        return False
+        return GO_ON
     verdict = yield from _look_up(visit, record)
     left = in_flight(visit, record, now)
     if isinstance(verdict, Applied) or (verdict and not left):
@@ -54,21 +57,21 @@ def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -
         yield from wait_out(visit, record, left)
     else:
         visit.consulted = record.version
-    return True
+    return LOOK_AGAIN
 
 
-def confirm_failure(visit: Visit, record: Record, now: float) -> Steps[bool]:
-    """Let a person's `NotApplied` come of age. True if the caller should look at the entry again."""
-    if not record.unconfirmed or visit.consulted == record.version:
-        return False
+def confirm_failure(visit: Visit, record: Record, now: float) -> Steps[Next]:
+    """Before a person's `NotApplied` is relied on, wait for the last send, and ask `reconcile` if there is one."""
+    if not rests_on_word(record) or visit.consulted == record.version:
+        return GO_ON
     if left := in_flight(visit, record, now):
         yield from wait_out(visit, record, left)
-        return True
+        return LOOK_AGAIN
     visit.consulted = record.version
     verdict = yield from _look_up(visit, record)
     if isinstance(verdict, Applied):  # it landed after the person looked
         yield from _record_verdict(visit, record, verdict, "reconcile")
-    return True
+    return LOOK_AGAIN
 
 
 def escalate(visit: Visit, record: Record) -> Steps[None]:
@@ -108,8 +111,8 @@ def _next_time(visit: Visit, record: Record) -> str:
 def settled(record: Record, result: bytes | None, details: dict[str, Any], *, by_person: bool) -> Change:
     """The change that a verdict makes: applied with this result, or with none, not applied."""
     if result is None:
-        return move(record, "not_applied", details, unconfirmed=int(by_person))
-    return move(record, "applied", details, result=result, error=None, unconfirmed=0, pruned=0)
+        return move(record, Event.NOT_APPLIED, *([Event.ON_WORD] if by_person else []), details=details)
+    return move(record, Event.APPLIED, details=details, result=result, error=None)
 
 
 def _record_verdict(visit: Visit, record: Record, verdict: Applied | NotApplied, by: str) -> Steps[None]:
@@ -128,7 +131,7 @@ def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]
         if isinstance(verdict, Applied):
             return Applied(visit.policy.accept(verdict.update))
     except Exception as error:
-        if passes_on(error):
+        if is_control_flow(error):
             raise
         problem = f"reconcile ended in {type(error).__name__}"
     else:
@@ -137,11 +140,3 @@ def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]
         problem = f"reconcile returned {type(verdict).__name__}, not Applied or NotApplied"
     yield report("unsettled", record, logging.WARNING, problem)
     return None
-
-
-def passes_on(error: BaseException) -> bool:
-    """Whether this is the framework's control flow, such as an interrupt, which nothing may swallow.
-
-    It goes by name, since the core does not import LangGraph.
-    """
-    return any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)

@@ -15,17 +15,17 @@ def check(policy: Policy, state: Any, label: str) -> Steps[None]:
     if policy.check is None or (verdict := (yield call(policy.check, state))) is True:
         return
     reason = verdict if isinstance(verdict, str) and verdict else f"its check returned {verdict!r}, not True"
-    yield from _refuse(policy, label, reason)
+    yield from _stop(policy, label, reason)
 
 
 def confirm(visit: Visit, record: Record) -> Steps[None]:
     if not visit.policy.confirm or (approved := (yield about_gate(visit, record))):
         return
     unasked = "it needs a person's approval, and only a graph with a checkpointer can ask for that"
-    yield from _refuse(visit.policy, visit.label, unasked if approved is None else "a person said no")
+    yield from _stop(visit.policy, visit.label, unasked if approved is None else "a person said no")
 
 
-def _refuse(policy: Policy, label: str, reason: str) -> Steps[None]:
+def _stop(policy: Policy, label: str, reason: str) -> Steps[None]:
     yield Report("refused", policy.name)
     raise GateRefused(
         f"{label} was stopped at its gate: {reason.rstrip('.')}. Nothing was done. "

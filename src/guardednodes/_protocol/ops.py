@@ -1,84 +1,98 @@
 """What a protocol can ask its driver to do.
 
-A protocol is a generator. It yields one of these, and is sent the result or thrown the exception.
-A process can die at any yield, and the ledger must make sense afterwards.
+A protocol is a generator. It yields one of these, and is sent the result or thrown the exception. That is all that it
+learns of the world, the time included. A process can die at any yield, and the ledger must make sense afterwards.
 """
 
 from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from enum import Enum, auto
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
-from .._model.record import Change, Record
+from .._model.changes import Change, Mark
+from .._model.record import Record
+
+Step = Literal["intent", "outcome", "doubt", "verdict", "redo", "mark", "decision", "undoing", "undone", "close"]
 
 
-@dataclass(slots=True)
-class Read:
-    """Read entries, and a mark, at one moment. Gives a `Seen`.
+class Read(NamedTuple):
+    """Read entries and marks at one moment. Gives a `Seen`.
 
     A `hopeful` read may be answered "nothing there" unchecked, since the next op is a write that fails if there is.
     """
 
-    ids: Sequence[str]
-    mark: str | None = None
+    ids: Sequence[str] = ()
+    marks: Sequence[str] = ()
     hopeful: bool = False
 
 
-@dataclass(slots=True)
-class Seen:
-    records: dict[str, Record]
-    gone: Sequence[str]  # running entries that have lost their holder
-    mark: str | None
+class Seen(NamedTuple):
+    records: Mapping[str, Record]
+    gone: Collection[str]  # running entries that have lost their holder
+    marks: Mapping[str, str]
     now: float
 
 
-@dataclass(slots=True)
-class Write:
+class Write(NamedTuple):
     """Make all the changes, or none if any record here is out of date. Gives the new records, or `None`.
 
-    A change to "running" makes the driver that entry's holder, until the protocol ends or takes another.
+    An "intent" makes the driver that entry's holder, until the protocol ends or takes another. A write with no `sync`
+    can be lost in a power cut, until any later write is synced.
     """
 
-    step: str
+    step: Step
     changes: Sequence[Change] = ()
     unchanged: Sequence[Record] = ()
-    marks: Sequence[tuple[str, str]] = ()
+    marks: Sequence[Mark] = ()
     sync: bool = True
 
 
-@dataclass(slots=True)
-class Call:
-    """Run the user's code. `effect` names it if it touches the world, and `key` is its `current_key()`."""
+class Call(NamedTuple):
+    """Run user code that is no effect, such as a check or a look-up."""
 
     function: Callable[[], Any]
     is_async: bool
-    effect: str | None = None
-    key: str | None = None
-    started: bool = False  # set by the driver: a call that was cancelled before this did nothing
 
 
-@dataclass(slots=True)
-class Sleep:
+class Act(NamedTuple):
+    """Run an effect, with `key` as its `current_key()`. If it never starts, the protocol is thrown `NotStarted`."""
+
+    function: Callable[[], Any]
+    is_async: bool
+    name: str
+    key: str | None
+
+
+class NotStarted(Exception):
+    """An `Act` was stopped by `reason`, such as a cancellation, before its function was called."""
+
+    def __init__(self, reason: BaseException) -> None:
+        self.reason = reason
+
+
+class Sleep(NamedTuple):
     """Wait: for a live holder, or else for a send that may still land."""
 
     seconds: float
     for_holder: bool = False
 
 
-@dataclass(slots=True)
-class Ask:
+class Ask(NamedTuple):
     """Put a question to a person. Gives what `read` makes of the answer, or `None` with no graph to pause."""
 
     question: dict[str, Any]
     read: Callable[[dict[str, Any]], Any]
 
 
-@dataclass(slots=True)
-class Report:
+class NewToken:
+    """Gives a string that has never been given before."""
+
+
+class Report(NamedTuple):
     """Tell the log and the tracer of a decision. It never holds a payload, or a key's parts."""
 
     decision: str
@@ -89,8 +103,18 @@ class Report:
     detail: str = ""
 
 
+class Next(Enum):
+    """What part of a protocol tells its caller: whether the record that it was given may now be out of date."""
+
+    LOOK_AGAIN = auto()
+    GO_ON = auto()
+
+
+LOOK_AGAIN: Final = Next.LOOK_AGAIN
+GO_ON: Final = Next.GO_ON
+
 T = TypeVar("T")
-Op: TypeAlias = Read | Write | Call | Sleep | Ask | Report
+Op: TypeAlias = Read | Write | Call | Act | Sleep | Ask | NewToken | Report
 Steps: TypeAlias = Generator[Op, Any, T]
 
 

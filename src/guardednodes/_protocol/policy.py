@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from json.encoder import encode_basestring_ascii
+from typing import Any, Literal, NamedTuple
 
-from .._model.entry import Codec, Entry, to_entry
-from .._model.errors import label
+from .._model.entry import Entry
 from .._model.keys import derive
 from .._model.record import Kind, Record
+from .._model.text import label
+from .._model.views import Codec, to_entry
 from .ops import Steps
-
-
-def never(error: BaseException) -> bool:
-    return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,18 +22,18 @@ class Policy:
     name: str
     kind: Kind
     accept: Callable[[Any], Any]  # a result in the form to record; raises TypeError if it can't be one
-    on_change: str = "raise"
-    dedupes_for: float | None = None
-    reconcile: Callable[[Entry], Any] | None = None
-    in_flight_for: float = 30.0
-    proves_not_applied: Callable[[BaseException], bool] = never
-    on_doubt: str = "raise"
-    wait: float = 30.0
-    trust_flag: bool = False
-    repeatable: bool = False
-    check: Callable[[Any], Any] | None = None
-    confirm: bool = False
-    snapshot: Callable[[Any], Any] | None = None
+    on_change: str
+    dedupes_for: float | None
+    reconcile: Callable[[Entry], Any] | None
+    in_flight_for: float
+    proves_not_applied: Callable[[BaseException], bool]
+    on_doubt: str
+    wait: float
+    trust_flag: bool
+    repeatable: bool
+    check: Callable[[Any], Any] | None
+    confirm: bool
+    snapshot: Callable[[Any], Any] | None
 
 
 @dataclass(slots=True)
@@ -54,6 +52,7 @@ class Visit:
     request: Any = None
     fingerprint: str | None = None
     flag: bool | None = None  # None: this guard has no flag
+    mark: str | None = None  # the id of its flag mark, if it has a flag and a thread
     needs_result_to_skip: bool = True
     parent: Record | None = None  # the entry that this visit undoes, discards or promotes
     needs: Mapping[str, str] | None = None  # entry id: the key it must still be done under
@@ -61,20 +60,24 @@ class Visit:
 
     # What the visit has been through, so that looking again does not repeat it.
     holder: tuple[str | None, float] | None = None  # who it is waiting for, and since when
-    waited_out: int = 0  # versions of the record
-    consulted: int = 0
-    passed_gate: int = -1  # the count of attempts at the time
+    waited_out: int = 0  # the version of the record for which it has waited out in_flight_for
+    consulted: int = 0  # the version about which it has asked reconcile
+    passed_gate: int = -1  # the count of attempts at which it passed the gate
 
     @property
     def label(self) -> str:
         return label(self.policy.name, self.parts)
 
-    @property
-    def mark(self) -> str | None:
-        """The mark that says which key turned this thread's flag on: a key, or "" where it speaks for none."""
-        if self.flag is None or self.thread_id is None:
-            return None
-        return derive(self.policy.name, ["flag", self.thread_id])
+    def see_flag(self, flag: bool | None) -> None:
+        self.flag = flag
+        if flag is not None and self.thread_id is not None:
+            self.mark = derive(self.policy.name, ["flag", self.thread_id])
+
+    def blank(self) -> Record:
+        """The record of its key while the ledger has none."""
+        policy, parent = self.policy, self.parent.id if self.parent else None
+        parts = f"[{','.join(map(encode_basestring_ascii, self.parts))}]"
+        return Record(self.id, policy.name, parts, policy.kind, self.id, parent, thread_id=self.thread_id)
 
     def key(self, generation: int) -> str:
         if not generation:
@@ -88,8 +91,7 @@ class Visit:
         return to_entry(record, self.codec)
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     """How a visit ended. `key` is None for a skip that no entry stands behind."""
 
     how: Literal["acted", "refused", "replayed", "skipped"]

@@ -51,7 +51,7 @@ def answer(question: object, verdict: Applied | NotApplied | bool) -> dict[str, 
 
 
 def about_doubt(visit: Visit, record: Record) -> Ask:
-    """A re-send that was refused leaves `sent` alone, so the answer still fits when the node runs again."""
+    """A re-send that was refused leaves `last_sent` alone, so the answer still fits when the node runs again."""
 
     def read(reply: dict[str, Any]) -> Applied | NotApplied | None:
         if reply.get("applied") is not True:
@@ -65,7 +65,7 @@ def about_doubt(visit: Visit, record: Record) -> Ask:
 
     request = visit.entry(record).request
     text = f"Did {visit.label} happen? Look for key {record.key} at the far end."
-    question = _question("doubt", visit, text, request, [record.key, record.sent, record.fingerprint])
+    question = _question("doubt", visit, text, request, [record.key, record.last_sent, record.fingerprint])
     return Ask({**question, "key": record.key, "error": record.error}, read)
 
 

@@ -8,20 +8,22 @@ alone what a later run has done since.
 from __future__ import annotations
 
 import logging
-import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .._model.errors import CannotUndo, EffectUndone, GuardError, LedgerError, RollbackStuck, summary
-from .._model.record import COMMITTED, MIRRORED, Change, Decision, Record, follow_up, move, note, reversal
+from .._model.changes import Change, move
+from .._model.errors import CannotUndo, EffectUndone, GuardError, LedgerError, RollbackStuck, is_control_flow
+from .._model.machines import DECISION, Event
+from .._model.predicates import UNDOABLE, is_at_rest, is_claimed_by, is_committed, is_mirrored
+from .._model.record import Record, follow_up, reversal
+from .._model.text import summary
 from .commit import past_return
-from .doubt import await_holder, confirm_failure, consult, escalate, in_flight, passes_on, wait_out
-from .ops import Read, Seen, Steps, Write, report
+from .doubt import await_holder, confirm_failure, consult, escalate, in_flight, wait_out
+from .ops import GO_ON, LOOK_AGAIN, NewToken, Next, Read, Seen, Steps, Write, report
+from .standing import require_standing
 from .targets import Target, look, run_follow_up
-from .visit import require_standing
 
 Tokens = Mapping[str, str]  # entry id: the rollback that it is part of
-_AT_REST = ("none", "failed", "undone")
 
 
 class Reverted(NamedTuple):
@@ -38,7 +40,7 @@ def decide_found(targets: Sequence[Target]) -> Steps[tuple[list[Target], Tokens]
     while True:
         records, _ = yield from look(targets)
         pairs = [(t, r) for t, r in zip(targets, records, strict=True) if r.decision in ("", "rolling_back")]
-        if (tokens := (yield from _claim([record for _, record in pairs], "rolling_back"))) is not None:
+        if (tokens := (yield from _claim([record for _, record in pairs], Event.ROLLING_BACK))) is not LOOK_AGAIN:
             return [target for target, _ in sorted(pairs, key=lambda pair: pair[1].started_at)[::-1]], tokens
 
 
@@ -47,12 +49,12 @@ def decide_plan(undoable: Sequence[Target], others: Sequence[Target]) -> Steps[T
     while True:
         records, _ = yield from look([*undoable, *others])
         for record in records:
-            if record.decision in MIRRORED:
+            if is_mirrored(record):
                 require_standing(record)
         if past_return(records):
             return None
-        ours = [record for record in records[: len(undoable)] if record.decision not in COMMITTED]
-        if (tokens := (yield from _claim(ours, "rolling_back"))) is not None:
+        ours = [record for record in records[: len(undoable)] if not is_committed(record)]
+        if (tokens := (yield from _claim(ours, Event.ROLLING_BACK))) is not LOOK_AGAIN:
             return tokens
 
 
@@ -60,45 +62,45 @@ def decide_mirror(targets: Sequence[Target]) -> Steps[Tokens]:
     """Claim all the entries for good, committed or not, run or not."""
     while True:
         records, seen = yield from look(targets)
-        if (yield from _confirm_irreversible(targets, records, seen.now)):
+        if (yield from _confirm_irreversible(targets, records, seen.now)) is LOOK_AGAIN:
             continue
         if reasons := [f"{record.label} {why}" for record in records if (why := _no_way_back(record))]:
             raise CannotUndo(
                 f"The mirror undid nothing: {'; '.join(reasons)}. Put it right with a new effect of its own, "
                 "or mirror a plan of the other steps."
             )
-        if (tokens := (yield from _claim(records, "mirroring"))) is not None:
+        if (tokens := (yield from _claim(records, Event.MIRRORING))) is not LOOK_AGAIN:
             return tokens
 
 
-def _confirm_irreversible(targets: Sequence[Target], records: Sequence[Record], now: float) -> Steps[bool]:
+def _confirm_irreversible(targets: Sequence[Target], records: Sequence[Record], now: float) -> Steps[Next]:
     """A send with no undo that could still land must do so before anything else is undone."""
     for target, record in zip(targets, records, strict=True):
-        if not target.follow_ups and (yield from confirm_failure(target.visit, record, now)):
-            return True
-    return False
+        if not target.follow_ups and (yield from confirm_failure(target.visit, record, now)) is LOOK_AGAIN:
+            return LOOK_AGAIN
+    return GO_ON
 
 
 def _no_way_back(record: Record) -> str | None:
     if record.repeats:
         return "was redone, and the ledger keeps what an undo needs only for the repeat"
-    if record.status in _AT_REST:
+    if is_at_rest(record):
         return None
-    if record.kind not in ("reversible", "isolated"):
+    if record.kind not in UNDOABLE:
         return f"is irreversible, and {'has' if record.status == 'done' else 'may have'} run"
-    if record.kind == "isolated" and record.decision in COMMITTED:
+    if record.kind == "isolated" and is_committed(record):
         return "was promoted"
     return "was pruned, with what its undo needs" if record.pruned else None
 
 
-def _claim(records: Sequence[Record], decision: Decision) -> Steps[Tokens | None]:
-    """Join the rollback that entries are already in, and start one for the rest. None if any changed."""
-    token = uuid.uuid4().hex
-    joined = [record for record in records if record.decision in (decision, "mirrored")]
-    tokens = {record.id: record.rollback for record in joined}
-    changes = [note(r, decision, decision=decision, rollback=token) for r in records if r.id not in tokens]
+def _claim(records: Sequence[Record], event: Event) -> Steps[Tokens | Literal[Next.LOOK_AGAIN]]:
+    """Join the rollback that entries are already in, and start one for the rest."""
+    token: str = yield NewToken()
+    joined = [record for record in records if not DECISION.allows(record.decision, event)]
+    tokens = {record.id: record.claim for record in joined}
+    changes = [move(record, event, claim=token) for record in records if record.id not in tokens]
     if changes and not (yield Write("decision", changes, joined)):
-        return None
+        return LOOK_AGAIN
     return {record.id: tokens.get(record.id, token) for record in records}
 
 
@@ -115,14 +117,14 @@ def roll_back(targets: Sequence[Target], tokens: Tokens, *, mirror: bool = False
                 raise (yield from stuck(targets, error)) from error
             if latest.fresh or target.visit.id not in reverted:
                 reverted[target.visit.id] = latest
-        if (yield from _close(targets, tokens)):
+        if (yield from _close(targets, tokens)) is GO_ON:
             return list(reverted.values())
 
 
 def is_failure(error: Exception) -> bool:
     """Interrupts, the ledger's own trouble and a mirror's claim say nothing about the work at hand."""
     by_mirror = isinstance(error, EffectUndone) and error.by_mirror
-    return not (passes_on(error) or by_mirror or isinstance(error, LedgerError))
+    return not (is_control_flow(error) or by_mirror or isinstance(error, LedgerError))
 
 
 def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
@@ -131,15 +133,15 @@ def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
     fresh = False
     while True:
         (record,), seen = yield from look([target])
-        if record.decision in MIRRORED and not mirror:
+        if is_mirrored(record) and not mirror:
             require_standing(record)
         if record.status == "undone":
             undo = yield from _undo_record(record)
             return Reverted(target, record, visit.codec.decode(undo.result, undo), fresh)
-        if record.rollback != token or record.status == "none":
+        if not is_claimed_by(record, token) or record.status == "none":
             return Reverted(target, record, None, fresh)
         if record.status == "failed":
-            if not (yield from confirm_failure(visit, record, seen.now)):
+            if (yield from confirm_failure(visit, record, seen.now)) is GO_ON:
                 return Reverted(target, record, None, fresh)
         elif record.status == "running":
             yield from await_holder(visit, record, seen)
@@ -147,7 +149,7 @@ def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
             yield from run_follow_up(target, reversal(record), record)
             fresh = True
             undo = yield from _undo_record(record)
-            change = move(record, "undone", spent=1, redo=0, not_before=undo.not_before)
+            change = move(record, Event.UNDONE, Event.KEY_SPENT, not_before=undo.not_before)
             if (yield Write("undone", [change], sync=False)):
                 if record.repeats:
                     yield report(
@@ -155,8 +157,8 @@ def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
                     )
                 else:
                     yield report("undone", record)
-        elif record.status == "done" or (yield from _may_undo_doubt(target, record, seen)):
-            yield Write("undoing", [move(record, "undo")], sync=False)
+        elif record.status == "done" or (yield from _settle_for_undo(target, record, seen)) is GO_ON:
+            yield Write("undoing", [move(record, Event.UNDO)], sync=False)
 
 
 def _undo_record(record: Record) -> Steps[Record]:
@@ -165,42 +167,42 @@ def _undo_record(record: Record) -> Steps[Record]:
     return seen.records.get(undo.id, undo)
 
 
-def _may_undo_doubt(target: Target, record: Record, seen: Seen) -> Steps[bool]:
-    """One turn of settling a doubt. True once it may be undone without knowing whether it happened."""
+def _settle_for_undo(target: Target, record: Record, seen: Seen) -> Steps[Next]:
+    """One round of settling a doubt. It may go on unsettled only to an undo that is harmless either way."""
     visit, undo = target.visit, target.follow_ups.get(reversal(record))
-    if (yield from consult(visit, record, seen.now)):
-        return False
+    if (yield from consult(visit, record, seen.now)) is LOOK_AGAIN:
+        return LOOK_AGAIN
     if undo is None or not undo.policy.repeatable:
         yield from escalate(visit, record)
-        return False
+        return LOOK_AGAIN
     if left := in_flight(visit, record, seen.now):
         yield from wait_out(visit, record, left)
-    return not left
+        return LOOK_AGAIN
+    return GO_ON
 
 
-def _close(targets: Sequence[Target], tokens: Tokens) -> Steps[bool]:
-    """False if there is more to undo, as when a send has landed since its entry was passed."""
+def _close(targets: Sequence[Target], tokens: Tokens) -> Steps[Next]:
+    """There is more to undo if a send has landed since the rollback passed its entry."""
     records, _ = yield from look(targets)
-    ours = [record for record in records if record.rollback and record.rollback == tokens[record.id]]
-    if any(record.status not in _AT_REST for record in ours):
-        return False
-    return not ours or bool((yield Write("close", [_closed(record) for record in ours], sync=False)))
+    ours = [record for record in records if record.claim and is_claimed_by(record, tokens[record.id])]
+    if not all(map(is_at_rest, ours)):
+        return LOOK_AGAIN
+    if ours and not (yield Write("close", [_closed(record) for record in ours], sync=False)):
+        return LOOK_AGAIN
+    return GO_ON
 
 
 def _closed(record: Record) -> Change:
-    if record.decision == "mirroring":
-        change = note if record.status == "undone" else move
-        event = "mirrored" if record.status == "undone" else "cancelled"
-        return change(record, event, decision="mirrored", rollback="", spent=int(record.attempts > 0))
-    if record.status == "none":
-        return Change(record, {}, "removed")
-    return note(record, "rolled_back", decision="", rollback="")
+    if record.decision != "mirroring":
+        return move(record, Event.REMOVED if record.status == "none" else Event.ROLLED_BACK, claim="")
+    event = Event.MIRRORED if record.status == "undone" else Event.CANCELLED
+    return move(record, event, *[Event.KEY_SPENT] * (record.attempts > 0), claim="")
 
 
 def stuck(targets: Sequence[Target], error: BaseException) -> Steps[RollbackStuck]:
     records, _ = yield from look(targets)
     undone = [record for record in records if record.status == "undone"]
-    remaining = [record for record in records if record.status not in _AT_REST]
+    remaining = [record for record in records if not is_at_rest(record)]
     fix = str(error)
     if not isinstance(error, GuardError):
         id = next((record.id for record in remaining if record.status == "undoing"), "its id")

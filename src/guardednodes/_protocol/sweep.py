@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .._model.entry import Codec, Entry, to_entry
+from .._model.entry import Entry
+from .._model.views import Codec, to_entry
 from .doubt import await_holder, consult
-from .ops import Read, Seen, Steps
+from .ops import GO_ON, Read, Seen, Steps
 from .policy import Policy, Visit
 from .targets import follow_up_visit
 
@@ -20,5 +21,5 @@ def sweep_entry(policy: Policy, codec: Codec, entry: Entry) -> Steps[Entry]:
         record = seen.records[entry.id]
         if entry.id in seen.gone:
             yield from await_holder(visit, record, seen)
-        elif record.status != "in_doubt" or not (yield from consult(visit, record, seen.now, patient=False)):
+        elif record.status != "in_doubt" or (yield from consult(visit, record, seen.now, patient=False)) is GO_ON:
             return to_entry(record, codec)

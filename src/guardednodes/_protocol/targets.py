@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._model.entry import Codec, Entry, to_entry
+from .._model.entry import Entry
 from .._model.errors import GuardError
 from .._model.record import Kind, Record, follow_up
+from .._model.views import Codec, to_entry
 from .ops import Read, Seen, Steps, is_async
 from .policy import Outcome, Policy, Visit
-from .visit import blank, visit_recorded
+from .visit import visit_recorded
 
 
 class FollowUp(NamedTuple):
@@ -27,8 +28,8 @@ class Target(NamedTuple):
 
 def look(targets: Sequence[Target]) -> Steps[tuple[list[Record], Seen]]:
     """Each target's record, as of one moment."""
-    seen: Seen = yield Read([target.visit.id for target in targets] or [""])
-    return [seen.records.get(target.visit.id) or blank(target.visit) for target in targets], seen
+    seen: Seen = yield Read([target.visit.id for target in targets])
+    return [seen.records.get(target.visit.id) or target.visit.blank() for target in targets], seen
 
 
 def follow_up_visit(policy: Policy, codec: Codec, record: Record) -> Visit:

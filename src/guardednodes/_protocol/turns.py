@@ -12,8 +12,11 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .._model.changes import Mark
 from .._model.errors import LedgerError
 from .._model.keys import derive
+from .._model.machines import TURN, Event
+from .._model.predicates import rests_on_word
 from .ops import Read, Report, Seen, Steps, Write
 
 
@@ -43,20 +46,21 @@ class Latest(NamedTuple):
 
 def origin_of(turn: Turn, went_unheard: Callable[[str, str], bool]) -> Steps[str]:
     """The turn whose entry this call visits. `went_unheard(turn, call)` looks in the message history."""
-    pinned: Seen = yield Read([""], turn.pin)
-    if pinned.mark is not None:
-        origin: str = json.loads(pinned.mark)
+    pinned: Seen = yield Read(marks=[turn.pin])
+    if turn.pin in pinned.marks:
+        origin: str = json.loads(pinned.marks[turn.pin])
         return origin
     origin = turn.id
     if latest := (yield from _latest(turn)):
         id = derive(turn.name, turn.parts(latest.origin))
         record = (yield Read([id])).records.get(id)
         unheard = latest.answered is None or went_unheard(latest.turn, latest.answered)
-        still_open = record and (record.status in ("running", "in_doubt") or record.unconfirmed)
+        still_open = record and (record.status in ("running", "in_doubt") or rests_on_word(record))
         if latest.turn == turn.id or still_open or (record and record.status == "done" and unheard):
             origin = latest.origin
     # Unsynced, since the intent that follows syncs all that came before it.
-    marks = [(turn.pin, json.dumps(origin)), (turn.latest, json.dumps(Latest(origin, turn.id, None)))]
+    event = Event.BEGAN if origin == turn.id else Event.JOINED
+    marks = [Mark(turn.pin, json.dumps(origin)), _moved(turn, latest, event, origin)]
     yield Write("mark", marks=marks, sync=False)
     return origin
 
@@ -65,11 +69,16 @@ def note_answer(turn: Turn, origin: str, call_id: str) -> Steps[None]:
     try:
         latest = yield from _latest(turn)
         if latest and latest.origin == origin:
-            yield Write("mark", marks=[(turn.latest, json.dumps(Latest(origin, turn.id, call_id)))], sync=False)
+            yield Write("mark", marks=[_moved(turn, latest, Event.ANSWERED, origin, call_id)], sync=False)
     except LedgerError as error:
         yield Report("unrecorded", turn.name, level=logging.ERROR, detail=f"the next turn will replay it: {error}")
 
 
 def _latest(turn: Turn) -> Steps[Latest | None]:
-    seen: Seen = yield Read([""], turn.latest)
-    return Latest(*json.loads(seen.mark)) if seen.mark else None
+    seen: Seen = yield Read(marks=[turn.latest])
+    return Latest(*json.loads(seen.marks[turn.latest])) if seen.marks else None
+
+
+def _moved(turn: Turn, latest: Latest | None, event: Event, origin: str, call_id: str | None = None) -> Mark:
+    end = TURN.after("unasked" if latest is None else "asked" if latest.answered is None else "answered", event)
+    return Mark(turn.latest, json.dumps(Latest(origin, turn.id, call_id if end == "answered" else None)))

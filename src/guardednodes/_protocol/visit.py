@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-import reprlib
-from collections.abc import Mapping, Sequence
-from json.encoder import encode_basestring_ascii
+from collections.abc import Sequence
 from typing import Literal
 
-from .._model.errors import EffectUndone, KeyConflict, LedgerError, StaleFlag, label
-from .._model.fingerprint import differing_fields, plain
-from .._model.record import MIRRORED, Record
+from .._model.errors import LedgerError, StaleFlag
+from .._model.predicates import has_other_request, is_taken
+from .._model.record import Record
+from .._model.text import label
 from .._model.verdicts import NotApplied
 from . import gate
-from .attempt import accepted, attempt, intent, resend, supply
+from .attempt import attempt, intent, resend
 from .doubt import await_holder, confirm_failure, consult, escalate, wait_out
-from .ops import Call, Read, Report, Seen, Steps, Write, call, report
+from .marks import flag_state, marks_for, state_has_update
+from .ops import GO_ON, LOOK_AGAIN, Act, Next, NotStarted, Read, Report, Seen, Steps, Write, call, report
+from .outcome import accepted, how_to_give_result
 from .policy import Outcome, Policy, Visit
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 120
-_brief.maxdict = _brief.maxlist = 12
+from .requests import conflict, stored_request
+from .standing import require_needs, require_standing
 
 
-def visit_unrecorded(policy: Policy, effect: Call, state: object, skip: bool, parts: Sequence[str]) -> Steps[Outcome]:
+def visit_unrecorded(policy: Policy, effect: Act, state: object, skip: bool, parts: Sequence[str]) -> Steps[Outcome]:
     """A visit with no ledger, where the flag alone decides."""
     if skip:
         yield Report("skipped", policy.name, effect.key)
         return Outcome("skipped", None, None)
     if policy.check:
         yield from gate.check(policy, state, label(policy.name, parts))
-    result = yield effect
+    try:
+        result = yield effect
+    except NotStarted as stopped:
+        raise stopped.reason from None
     refused = isinstance(result, NotApplied)
     yield Report("failed" if refused else "acted", policy.name, effect.key)
     if type(result) is not dict:
@@ -38,105 +40,51 @@ def visit_unrecorded(policy: Policy, effect: Call, state: object, skip: bool, pa
 
 
 def visit_recorded(visit: Visit) -> Steps[Outcome]:
-    """A visit with a ledger. Each turn looks at the entry, and every write is conditional on that look."""
-    policy, mark = visit.policy, visit.mark
+    """A visit with a ledger. Each round looks at the entry, and every write is conditional on that look."""
+    policy = visit.policy
+    ids, marks = (visit.id, *(visit.needs or ())), (visit.mark,) if visit.mark else ()
     gated = policy.check or policy.confirm or visit.after_gate
-    # Where nothing comes between the look and the intent, the intent's own condition can do the looking.
+    # With no user code before the intent, the first look can assume a new key: if that is wrong, the intent fails.
     hopeful = not (visit.flag or visit.needs or gated or policy.snapshot)
     while True:
-        seen: Seen = yield Read((visit.id, *(visit.needs or ())), mark, hopeful)
+        seen: Seen = yield Read(ids, marks, hopeful)
         hopeful = False
-        record = seen.records.get(visit.id) or blank(visit)
-        if record.decision:
-            require_standing(record)
+        record = seen.records.get(visit.id) or visit.blank()
+        require_standing(record)
         needs = require_needs(visit.needs, seen) if visit.needs else ()
-        taken = record.status in ("running", "in_doubt", "done") and not record.redo
-        changed = taken and record.fingerprint != visit.fingerprint and _comparable(visit, record)
+        changed = is_taken(record) and has_other_request(record, visit.fingerprint)
         if changed and policy.on_change == "raise":
-            raise _conflict(visit, record)
+            raise conflict(visit, record)
 
-        if taken and record.status == "done":
-            return (yield from _repeat(visit, record, mark, seen))
+        if record.status == "done" and is_taken(record):
+            return (yield from _replay(visit, record, seen))
         if record.status == "running":
             yield from await_holder(visit, record, seen)
             continue
         if record.status == "in_doubt":
             may_resend = not changed and _may_resend(policy, record, seen.now)
-            if (yield from consult(visit, record, seen.now, patient=not may_resend)):
+            if (yield from consult(visit, record, seen.now, patient=not may_resend)) is LOOK_AGAIN:
                 continue
             if not may_resend:
                 yield from escalate(visit, record)
                 continue
             change = resend(visit, record)
         else:
-            if visit.flag and record.status == "none" and seen.mark is None:
+            if visit.flag and record.status == "none" and flag_state(visit, seen, record.key) == "unmarked":
                 return (yield from _unexplained_flag(visit, record))
-            if record.version and (yield from _hold_back(visit, record, seen.now)):
+            if record.version and (yield from _hold_back(visit, record, seen.now)) is LOOK_AGAIN:
                 continue
-            if gated and visit.passed_gate != record.attempts and (yield from _pass_gate(visit, record)):
+            if gated and (yield from _pass_gate(visit, record)) is LOOK_AGAIN:
                 continue
             snapshot = None
             if policy.snapshot:
                 taken_now = yield call(policy.snapshot, visit.state)
                 snapshot = visit.codec.encode(taken_now, f"{visit.label} did not start: its snapshot")
-            change = intent(visit, record, seen.now, snapshot, _stored_request(visit))
+            change = intent(visit, record, seen.now, snapshot, stored_request(visit))
 
-        marks = _marks(visit, mark, seen, change.fields.get("key", record.key)) if mark else ()
-        if outcome := (yield from attempt(visit, change, needs, marks)):
+        outcome = yield from attempt(visit, change, needs, marks_for(visit, seen, change.fields.get("key", record.key)))
+        if outcome is not LOOK_AGAIN:
             return outcome
-
-
-def blank(visit: Visit) -> Record:
-    """The record of a key that the ledger has never seen."""
-    policy, parent = visit.policy, visit.parent.id if visit.parent else None
-    parts = f"[{','.join(map(encode_basestring_ascii, visit.parts))}]"
-    return Record(visit.id, policy.name, parts, policy.kind, visit.id, parent, thread_id=visit.thread_id)
-
-
-def require_standing(record: Record) -> None:
-    """Raise `EffectUndone` if a rollback or a mirror has claimed the entry."""
-    if record.decision in MIRRORED:
-        raise EffectUndone(
-            f"{record.label} was cancelled by a mirror, so it is not done again. "
-            f"To permit it, call ledger.redo({record.id!r}).",
-            by_mirror=True,
-        )
-    if record.decision == "rolling_back":
-        raise EffectUndone(f"{record.label} is being rolled back. Run that rollback to its end, then try again.")
-
-
-def require_needs(needs: Mapping[str, str], seen: Seen) -> list[Record]:
-    """The entries that a run has built on, if they are all still done under the keys that it saw."""
-    records = []
-    for id, key in needs.items():
-        record = seen.records.get(id)
-        if record is None:
-            raise LedgerError(f"This run built on entry {id}, which is not in this ledger. Is it the right one?")
-        require_standing(record)
-        if record.status != "done" or record.key != key:
-            raise EffectUndone(f"{record.label}, which this run built on, was rolled back by another delivery.")
-        records.append(record)
-    return records
-
-
-def _comparable(visit: Visit, record: Record) -> bool:
-    """A request that only one side has can't be compared: `request=` was added or dropped since."""
-    return None not in (record.fingerprint, visit.fingerprint)
-
-
-def _conflict(visit: Visit, record: Record) -> KeyConflict:
-    what = {"done": "was already done", "running": "is already running", "in_doubt": "may already be done"}
-    if record.request is None:
-        detail = "Its first request has been pruned."
-    else:
-        first = visit.codec.decode(record.request, record)
-        fields = differing_fields(first, visit.request)
-        where = f"They differ in {', '.join(fields)}. " if fields else ""
-        detail = f"{where}First: {_brief.repr(plain(first))}. Now: {_brief.repr(plain(visit.request))}."
-    return KeyConflict(
-        f"{visit.label} {what[record.status]} with another request, so this one was not sent. {detail} "
-        "A new effect needs a new key; on_change='keep' lets the first request stand."
-    )
 
 
 def _may_resend(policy: Policy, record: Record, now: float) -> bool:
@@ -145,19 +93,14 @@ def _may_resend(policy: Policy, record: Record, now: float) -> bool:
     return policy.repeatable or record.first_sent_at + policy.dedupes_for - now > policy.in_flight_for
 
 
-def _marks(visit: Visit, mark: str, seen: Seen, key: str) -> list[tuple[str, str]]:
-    """What to remember of a visit that is about to turn the flag on."""
-    owner = "" if visit.flag and seen.mark != key else key
-    return [(mark, owner)] if seen.mark != owner else []
-
-
-def _repeat(visit: Visit, record: Record, mark: str | None, seen: Seen) -> Steps[Outcome]:
-    skip = bool(visit.flag) and (mark is None or seen.mark == record.key)
+def _replay(visit: Visit, record: Record, seen: Seen) -> Steps[Outcome]:
+    skip = state_has_update(visit, seen, record.key)
     if record.result is None and not visit.parent and (visit.needs_result_to_skip or not skip):
+        fix = how_to_give_result(record)
         why = "its result was pruned" if record.pruned else "its result could not be recorded"
-        raise LedgerError(f"{visit.label} was already done, and was not repeated, but {why}. {supply(record)}")
+        raise LedgerError(f"{visit.label} was already done, and was not repeated, but {why}. {fix}")
     result = visit.codec.decode(record.result, record)
-    if mark and (marks := _marks(visit, mark, seen, record.key)):
+    if marks := marks_for(visit, seen, record.key):
         yield Write("mark", marks=marks, sync=False)
     how: Literal["skipped", "replayed"] = "skipped" if skip else "replayed"
     yield Report(how, record.name, record.key, record.id)
@@ -176,32 +119,21 @@ def _unexplained_flag(visit: Visit, record: Record) -> Steps[Outcome]:
     return Outcome("skipped", None, None)
 
 
-def _hold_back(visit: Visit, record: Record, now: float) -> Steps[bool]:
-    """Wait until nothing from before can still land. True if the caller should look again."""
+def _hold_back(visit: Visit, record: Record, now: float) -> Steps[Next]:
+    """Wait until nothing from before can still land."""
     if record.not_before > now and visit.waited_out != record.version and not record.parent:
         yield from wait_out(visit, record, record.not_before - now)
-        return True
+        return LOOK_AGAIN
     return (yield from confirm_failure(visit, record, now))
 
 
-def _pass_gate(visit: Visit, record: Record) -> Steps[bool]:
-    """True if the caller should look again."""
+def _pass_gate(visit: Visit, record: Record) -> Steps[Next]:
+    if visit.passed_gate == record.attempts:
+        return GO_ON
     yield from gate.check(visit.policy, visit.state, visit.label)
     yield from gate.confirm(visit, record)
     visit.passed_gate = record.attempts
     if visit.after_gate is None:
-        return False
+        return GO_ON
     yield from visit.after_gate()
-    return True
-
-
-def _stored_request(visit: Visit) -> bytes | None:
-    if visit.parent:
-        return visit.parent.request
-    if visit.fingerprint is None:
-        return None
-    what = f"{visit.label} did not start: its request"
-    try:
-        return visit.codec.encode(visit.request, what)
-    except LedgerError:  # such as an integer over 64 bits
-        return visit.codec.encode(plain(visit.request), what)
+    return LOOK_AGAIN

@@ -13,7 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from .._model.errors import summary
+from .._model.text import summary
 from ._advice import advise
 from ._delivery import Delivery, Ending, Job
 from ._faults import END, FAULTS, HEAD_START, LOST_REPLY, REDELIVERY, TIME_TRAVEL, TWO_WORKERS, Place

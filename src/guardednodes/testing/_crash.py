@@ -12,8 +12,7 @@ from typing import Any, Literal
 
 from guardednodes import GuardConfigError
 
-from .._model.durations import seconds
-from .._model.recovery import require_callable
+from .._model.arguments import require_callable, seconds
 from .._protocol.ops import is_async
 from ._bench import Bench, NothingToCompare
 from ._delivery import Job

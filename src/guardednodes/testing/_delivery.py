@@ -17,7 +17,7 @@ from langgraph.types import Command
 from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck, RolledBack, StaleFlag, answer
 
 from .._drivers import run as drivers
-from .._model.errors import summary
+from .._model.text import summary
 from ._faults import Injector, Level, Place
 from ._lockstep import Lockstep
 from ._worlds import Tally, tally

@@ -17,7 +17,7 @@ from langgraph.config import get_config
 
 from guardednodes import LedgerError
 
-from .._protocol.ops import Call, Op, Report, Sleep, Write
+from .._protocol.ops import Act, Op, Report, Sleep, Write
 from ._lockstep import Lockstep
 
 KILL_BEFORE, KILL_AFTER, LOST_REPLY = "kill before", "kill after", "lost reply"
@@ -73,12 +73,11 @@ class Injector(BaseCallbackHandler):
     def on_tool_error(self, error: BaseException, **kwargs: Any) -> None:
         self.met_async_tool |= isinstance(error, NotImplementedError)
 
-    def before(self, op: Op) -> None:
+    def before(self, op: Op) -> Op | None:
         if isinstance(op, Sleep):
-            if op.for_holder:
-                (self._scratch / "waiting").touch()
-            else:
-                op.seconds = 0
+            if not op.for_holder:
+                return Sleep(0)
+            (self._scratch / "waiting").touch()
         elif isinstance(op, Report):
             self.undid |= op.decision == "undone"
             if op.decision == "in_doubt":
@@ -89,9 +88,10 @@ class Injector(BaseCallbackHandler):
             node = _current_node()
             self.levels[node] = "ledger"
             self._enter(id(op), f"{op.changes[0].old.name} {op.step}", node)
-        elif isinstance(op, Call) and op.effect and not op.started:
+        elif isinstance(op, Act):
             self.levels.setdefault(node := _current_node(), "key" if op.key else "flag")
-            self._enter(id(op), f"{op.effect} effect", node)
+            self._enter(id(op), f"{op.name} effect", node)
+        return None
 
     def after(self, op: Op, failed: bool) -> None:
         self._leave(id(op), None if failed else LedgerError if isinstance(op, Write) else ConnectionError)

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from contextvars import Context
 from pathlib import Path
 
-from .._model.errors import summary
+from .._model.text import summary
 from ._delivery import Delivery, Ending
 
 

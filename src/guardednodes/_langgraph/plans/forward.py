@@ -12,13 +12,13 @@ from langgraph.types import Command
 
 from ..._model.errors import EffectRunning, EffectUndone, GuardError, InvalidKey, PlanError, RolledBack
 from ..._model.keys import derive
-from ..._model.record import MIRRORED
-from ..._protocol.attempt import accepted
-from ..._protocol.commit import commit_plan, is_committed
-from ..._protocol.ops import Call, Steps, call
+from ..._model.predicates import is_mirrored
+from ..._protocol.commit import commit_plan, has_committed
+from ..._protocol.ops import Call, Steps
+from ..._protocol.outcome import accepted
 from ..._protocol.rollback import decide_plan, is_failure, labels, roll_back
+from ..._protocol.standing import require_needs, require_standing
 from ..._protocol.targets import look
-from ..._protocol.visit import require_needs, require_standing
 from .. import context, updates
 from ..dual import injected
 from ..node_guard import NodeGuard
@@ -55,7 +55,7 @@ class Forward(PlanGraph):
         if not self.layout.recorded:
             return start
         records, _ = yield from look(self.targets({**values, **start}, self.layout.recorded))
-        for record in sorted(records, key=lambda record: record.decision not in MIRRORED):
+        for record in sorted(records, key=lambda record: not is_mirrored(record)):
             try:
                 require_standing(record)
             except EffectUndone as error:
@@ -77,12 +77,12 @@ class Forward(PlanGraph):
             return (yield from self._failed(name, error, values))
 
     def _failed(self, name: str, error: Exception, values: Values) -> Steps[Values]:
-        if not isinstance(error, EffectUndone) and (yield from self._is_committed(values)):
+        if not isinstance(error, EffectUndone) and (yield from self._has_committed(values)):
             raise error
         return failure(name, error)
 
-    def _is_committed(self, values: Values) -> Steps[bool]:
-        return bool(self.layout.recorded) and (yield from is_committed(self.targets(values, self.layout.recorded)))
+    def _has_committed(self, values: Values) -> Steps[bool]:
+        return bool(self.layout.recorded) and (yield from has_committed(self.targets(values, self.layout.recorded)))
 
     def _step(self, name: str, values: Values) -> Steps[Any]:
         step = self.layout.steps[name]
@@ -105,10 +105,7 @@ class Forward(PlanGraph):
         commits = name == self.layout.first_irreversible
         act = partial(step.function.call, state, **injected(step.function))
         outcome = yield from step.arrive(state, act, needs, commit if commits else None)
-        result = (
-            (yield call(step.on_skip, state)) if step.on_skip and outcome.how == "skipped" else step.conclude(outcome)
-        )
-        update = _as_update(name, updates.accept(result))
+        update = _as_update(name, updates.accept((yield from step.conclude(state, outcome))))
         if outcome.how == "refused":
             refusal = GuardError(f"The step {name} returned NotApplied, so it has failed.")
             return {**update, **(yield from self._failed(name, refusal, values))}

@@ -16,13 +16,14 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import RetryPolicy
 
 from ..._drivers.scope import require_impure
-from ..._model.errors import PlanError, summary
+from ..._model.errors import PlanError
+from ..._model.text import summary
 from ..._protocol.ops import Steps
 from ..._protocol.targets import Target
 from .. import context
 from ..dual import DualNode
 from ..node_guard import NodeGuard
-from ..state import as_schema, as_schema_so_far, fields, typed_dict
+from ..schemas import as_schema, as_schema_so_far, fields, typed_dict
 from .steps import RESERVED_PREFIX, Layout, Step
 
 BEGIN = f"{RESERVED_PREFIX}begin"
@@ -69,7 +70,7 @@ class PlanGraph:
         self.builder: Any = StateGraph(schema, **{name: self._options.pop(name) for name in for_builder})
 
     def add(self, name: str, protocol: Callable[[Values], Steps[Any]], about: object = None) -> None:
-        node = DualNode(name, protocol, self.layout.store, about=about)
+        node = DualNode(name, protocol, self.layout.backend, about=about)
         retry = self._retry if name in self.layout.steps else None
         self.builder.add_node(name, node, input_schema=self._everything, retry_policy=retry or None)
 

@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from ..._model.errors import PlanError
+from ..._model.predicates import UNDOABLE
 
 StepClass = Literal["pure", "idempotent", "isolated", "reversible", "irreversible"]
 Needs = dict[str, tuple[str, ...]]
-UNDOABLE = ("isolated", "reversible")
 
 
 def order_sequence(classes: Mapping[str, StepClass]) -> Needs:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, cast
 
-from ..._guard.guard import behind, one_ledger
-from ..._ledger.sql.store import Store
+from ..._guard.guard import made_from, one_ledger
+from ..._ledger.backend import Backend
 from ..._model.errors import PlanError
 from ..node_guard import NodeGuard
 from ..nodes import Pure
@@ -35,8 +35,8 @@ class Layout:
         return next((name for name, step in self.steps.items() if step.step_class == "irreversible"), None)
 
     @cached_property
-    def store(self) -> Store | None:
-        return next((guard.store for guard in self.recorded.values()), None)
+    def backend(self) -> Backend | None:
+        return next((guard.backend for guard in self.recorded.values()), None)
 
 
 def lay_out(given: object) -> Layout:
@@ -62,7 +62,7 @@ def _name(node: object) -> str:
 def _by_name(nodes: Iterable[Any]) -> dict[str, Step]:
     steps: dict[str, Step] = {}
     for node in nodes:
-        step, name = behind(node), _name(node)
+        step, name = made_from(node), _name(node)
         if not isinstance(step, NodeGuard | Pure):
             fix = "Unpack it with *" if isinstance(node, tuple) else "Wrap it in pure_node or guarded_node"
             raise PlanError(f"The step {name} is not a pure or guarded node. {fix}.")

@@ -13,7 +13,7 @@ from langchain_core.tools import tool as make_tool
 
 from ..._model.errors import GuardConfigError
 from ..functions import hints_of
-from ..state import fields
+from ..schemas import fields
 
 
 class Inner:

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 from langgraph.types import Command
 
-from ..state import read
+from ..._guard.state import read
 
 _TAG = "guardednodes"
 ALREADY_DONE = "This had already been done, so it was not done again. The result at the time:"

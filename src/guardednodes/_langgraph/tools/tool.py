@@ -79,7 +79,7 @@ class GuardedTool(BaseTool):
         if not guard.inner.has_sync:
             raise NotImplementedError(f"The tool {self.name} is async only. Use ainvoke.")
         steps = guard.run(_call.get(), False, args, kwargs, config=guardednodes_config, run_manager=run_manager)
-        return drive(steps, guard.store, context.ask)
+        return drive(steps, guard.backend, context.ask)
 
     async def _arun(
         self, /, *args: Any, guardednodes_config: RunnableConfig, run_manager: Any = None, **kwargs: Any
@@ -89,7 +89,7 @@ class GuardedTool(BaseTool):
         if run_manager and not use_async:
             run_manager = run_manager.get_sync()
         steps = guard.run(_call.get(), use_async, args, kwargs, config=guardednodes_config, run_manager=run_manager)
-        return await drive_async(steps, guard.store, context.ask)
+        return await drive_async(steps, guard.backend, context.ask)
 
 
 class GuardedSingleInputTool(GuardedTool, Tool):  # type: ignore[misc]

@@ -17,6 +17,7 @@ from ..forks import ForkAware
 from ..ledger import DEFAULT_LEASE, Ledger
 from . import schema as tables
 from .database import Dialect, Row, Statement
+from .store import SqlStore
 from .urls import checked_url, without_secrets
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class PostgresLedger(Ledger):
         serde: SerializerProtocol | None = None,
         create: bool = True,
     ) -> None:
-        super().__init__(_Postgres(url, schema, create), lease, serde)
+        super().__init__(SqlStore(_Postgres(url, schema, create)), lease, serde)
 
 
 class _Postgres(ForkAware):

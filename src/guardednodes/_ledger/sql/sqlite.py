@@ -19,6 +19,7 @@ from ..forks import ForkAware
 from ..ledger import DEFAULT_LEASE, Ledger
 from . import schema
 from .database import Dialect, Row, Statement
+from .store import SqlStore
 
 BUSY_SECONDS = 10.0
 _SMALLEST_DATABASE = 512
@@ -36,7 +37,7 @@ class SQLiteLedger(Ledger):
         serde: SerializerProtocol | None = None,
         create: bool = True,
     ) -> None:
-        super().__init__(_SQLite(_absolute(path), create), lease, serde)
+        super().__init__(SqlStore(_SQLite(_absolute(path), create)), lease, serde)
 
 
 def _absolute(path: object) -> Path:

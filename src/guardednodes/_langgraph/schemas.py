@@ -1,24 +1,18 @@
-"""Reading a state, whatever its class, and the schemas that describe one."""
+"""The schemas that describe a state."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from typing_extensions import TypedDict
 
-MISSING: Any = object()
+from .._guard.state import MISSING, read
+
 _NO_DEFAULT = (dataclasses.MISSING, dataclasses.MISSING)
-
-
-def read(state: Any, field: str) -> Any:
-    if type(state) is dict or isinstance(state, Mapping):
-        return state.get(field, MISSING)
-    return getattr(state, field, MISSING)
 
 
 def fields(schema: object) -> dict[str, Any]:

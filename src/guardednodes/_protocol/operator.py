@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._model.entry import Codec, shown_status
+from .._model.changes import holder_gone, move
 from .._model.errors import EffectRunning, GuardConfigError, LedgerError
-from .._model.record import UNFINISHED, Record, follow_up, holder_gone, note, reversal
+from .._model.machines import Event
+from .._model.predicates import UNFINISHED, rests_on_word
+from .._model.record import Record, follow_up, reversal
 from .._model.verdicts import Applied, NotApplied
+from .._model.views import Codec, shown_status
 from .doubt import settled
 from .ops import Read, Seen, Steps, Write
 
@@ -46,7 +49,7 @@ def _waited_on(record: Record) -> Record | None:
 def _result(record: Record, verdict: Applied | NotApplied, codec: Codec) -> bytes | None:
     """The result to store, if this verdict fits the record."""
     # Work that a decision is waiting on may have been done by hand, though no attempt of ours did it.
-    owed = record.parent or record.decision == "committing" or record.unconfirmed
+    owed = record.parent or record.decision == "committing" or rests_on_word(record)
     by_hand = owed and record.status in ("none", "failed")
     no_result = record.status == "done" and record.result is None
     if record.status != "in_doubt" and not (isinstance(verdict, Applied) and (by_hand or no_result)):
@@ -69,12 +72,9 @@ def redo(id: str, who: dict[str, Any]) -> Steps[Record]:
         record = seen.records[id]
         if problem := _against_redo(record, id in seen.gone):
             raise LedgerError(f"{record.label} can't be redone: {problem}.")
-        if record.status == "done":
-            change = note(record, "redo", who, redo=1)
-        else:
-            # A failed entry may have kept its key, under which the far end replays a stored error.
-            decision = "" if record.decision == "mirrored" else record.decision
-            change = note(record, "redo", who, decision=decision, spent=int(record.attempts > 0))
+        # A failed entry may still have its key, under which the far end replays a stored error.
+        moves_key = [Event.REPEAT_PERMITTED] if record.status == "done" else [Event.KEY_SPENT] * (record.attempts > 0)
+        change = move(record, Event.REDO, *moves_key, details=who)
         if written := (yield Write("redo", [change])):
             ended: Record = written[0]
             return ended

@@ -1,0 +1,85 @@
+"""What a ledger needs of its storage. One conformance suite holds every store to this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from .._model.changes import Mark
+from .._model.predicates import is_open
+from .._model.record import Record, Status
+
+
+class Found(NamedTuple):
+    records: dict[str, Record]
+    marks: dict[str, str]
+    now: float
+
+
+class Swap(NamedTuple):
+    """Put `new` in the place of `old`. With `old` itself it only checks, and with None it removes."""
+
+    old: Record
+    new: Record | None
+
+
+class Selection(NamedTuple):
+    """Which records to scan. Each field that is set narrows it."""
+
+    name: str | None = None
+    thread_id: str | None = None
+    statuses: Sequence[Status] | None = None
+    unchanged_since: float | None = None
+    open_since: float | None = None  # for an attempt that counts from its intent, so a re-send does not hide it
+
+    def matches(self, record: Record) -> bool:
+        opened_at = record.started_at if record.status in ("running", "in_doubt") else record.updated_at
+        return (
+            self.name in (None, record.name)
+            and self.thread_id in (None, record.thread_id)
+            and (self.statuses is None or record.status in self.statuses)
+            and (self.unchanged_since is None or record.updated_at <= self.unchanged_since)
+            and (self.open_since is None or (is_open(record) and opened_at <= self.open_since))
+        )
+
+
+class Store(Protocol):
+    """Safe across threads. Its only error is `LedgerError`. Times are its own, in epoch seconds."""
+
+    where: str  # with no password in it
+    threads: int  # how many can use it at once to any gain
+
+    def clock(self) -> float:
+        """Its time, carried forward from the last fetch."""
+
+    def fetch(self, ids: Sequence[str], marks: Sequence[str]) -> Found:
+        """Those of these records and marks that it has, as of one moment."""
+
+    def save(self, swaps: Sequence[Swap], marks: Sequence[Mark], *, sync: bool) -> bool:
+        """Write all of it, or none if an `old` has not the stored version. Version 0 stands for no record.
+
+        Only the fields that differ are written, so a lease that was renewed meanwhile stays renewed.
+        """
+
+    def renew(self, held: Mapping[str, str], until: float, version: int) -> None:
+        """Extend these holders' leases on these entries, and leave the entries' versions alone.
+
+        A holder that was given up for lost, say in an outage, shows by this that its attempt has not ended. So its
+        entry's `ended_at` moves to `until`, and the entry gets this version.
+        """
+
+    def ids_from(self, prefix: str, limit: int) -> list[str]:
+        """The first ids, in order, that start with `prefix`."""
+
+    def scan(self, selection: Selection) -> Iterator[list[Record]]:
+        """The matching records, oldest first, a page at a time."""
+
+    def prune(self, before: float, version: int, *, dry_run: bool) -> Iterator[tuple[int, float]]:
+        """Drop the payloads, error and history of settled records. For each page: how many, and the share covered.
+
+        It passes over what is open, a permitted repeat, undoable work that is not committed, and the follow-ups of an
+        entry whose decision is unfinished.
+        """
+
+    def close(self) -> None:
+        """Let go of connections. The next use opens new ones."""

@@ -1,0 +1,57 @@
+"""The questions that are asked of a record's states, each under one name."""
+
+from __future__ import annotations
+
+from .record import Decision, Kind, Record, Status
+
+UNDOABLE: tuple[Kind, ...] = ("reversible", "isolated")
+UNSETTLED: tuple[Status, ...] = ("running", "in_doubt", "undoing")
+UNFINISHED: tuple[Decision, ...] = ("committing", "rolling_back", "mirroring")
+
+
+def is_committed(record: Record) -> bool:
+    return record.decision in ("committing", "committed")
+
+
+def is_mirrored(record: Record) -> bool:
+    """A mirror has it, or has had it, and no redo has brought it back."""
+    return record.decision in ("mirroring", "mirrored")
+
+
+def is_claimed_by(record: Record, token: str) -> bool:
+    """The rollback or mirror with this token is working on it."""
+    return record.claim == token
+
+
+def is_at_rest(record: Record) -> bool:
+    """Its effect is known not to stand."""
+    return record.status in ("none", "failed", "undone")
+
+
+def is_taken_back(record: Record) -> bool:
+    return record.status in ("undoing", "undone")
+
+
+def is_taken(record: Record) -> bool:
+    """Its key stands for an effect that has happened, or may have."""
+    return record.status in ("running", "in_doubt", "done") and not record.may_repeat
+
+
+def rests_on_word(record: Record) -> bool:
+    """It is failed only because a person said so."""
+    return record.status == "failed" and bool(record.unconfirmed)
+
+
+def has_other_request(record: Record, fingerprint: str | None) -> bool:
+    """A request that only one side has can't be compared: `request=` was added or dropped since."""
+    return record.fingerprint != fingerprint and None not in (record.fingerprint, fingerprint)
+
+
+def is_open(record: Record) -> bool:
+    """Somebody still has to finish it."""
+    return record.status in UNSETTLED or record.decision in UNFINISHED
+
+
+def needs_attention(record: Record, gone: bool) -> bool:
+    """`check` lists it: it is open, and not merely in the hands of a live holder."""
+    return is_open(record) and (gone or record.status != "running" or record.decision in UNFINISHED)

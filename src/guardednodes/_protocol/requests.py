@@ -1,0 +1,41 @@
+"""A visit's request: how it is stored, and the error when its key is taken by another."""
+
+from __future__ import annotations
+
+import reprlib
+
+from .._model.errors import KeyConflict, LedgerError
+from .._model.fingerprint import differing_fields, plain
+from .._model.record import Record
+from .policy import Visit
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 120
+_brief.maxdict = _brief.maxlist = 12
+
+
+def stored_request(visit: Visit) -> bytes | None:
+    if visit.parent:
+        return visit.parent.request
+    if visit.fingerprint is None:
+        return None
+    what = f"{visit.label} did not start: its request"
+    try:
+        return visit.codec.encode(visit.request, what)
+    except LedgerError:  # such as an integer over 64 bits
+        return visit.codec.encode(plain(visit.request), what)
+
+
+def conflict(visit: Visit, record: Record) -> KeyConflict:
+    what = {"done": "was already done", "running": "is already running", "in_doubt": "may already be done"}
+    if record.request is None:
+        detail = "Its first request has been pruned."
+    else:
+        first = visit.codec.decode(record.request, record)
+        fields = differing_fields(first, visit.request)
+        where = f"They differ in {', '.join(fields)}. " if fields else ""
+        detail = f"{where}First: {_brief.repr(plain(first))}. Now: {_brief.repr(plain(visit.request))}."
+    return KeyConflict(
+        f"{visit.label} {what[record.status]} with another request, so this one was not sent. {detail} "
+        "A new effect needs a new key; on_change='keep' lets the first request stand."
+    )
