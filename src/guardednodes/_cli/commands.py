@@ -15,6 +15,8 @@ from guardednodes import Entry, GuardConfigError, Ledger, LedgerError, open_ledg
 from . import output
 from .inert import InertSerializer, with_cipher
 
+_NO_SUCH_ID = "00000000-0000-0000-0000-000000000000"  # a whole id, since a shorter one may start several
+
 
 def _open(args: Namespace, *, inert: bool = True) -> Ledger:
     if not args.ledger:
@@ -63,7 +65,7 @@ def check(args: Namespace) -> int:
 
 def sweep_doubts(args: Namespace) -> int:
     with _open(args, inert=False) as ledger:
-        ledger.get("0")  # a mistyped location fails here, before any module can create it
+        ledger.get(_NO_SUCH_ID)  # a mistyped location fails here, before any module can create it
         entries = sweep(*map(_load, args.guards), ledger=ledger)
     output.print_entries(entries, args.json, "These guards have no doubts.")
     return int(any(entry.status == "in_doubt" for entry in entries))
