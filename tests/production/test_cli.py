@@ -1,7 +1,6 @@
 """The command line, for the person on call."""
 
 import dataclasses
-import json
 import sys
 
 import pytest
@@ -12,39 +11,13 @@ from support.processes import free_port
 from support.shop import NOW, ORDER, RETRY, chain, charge_node
 
 from guardednodes import Reversible, RollbackStuck, SQLiteLedger, guarded_node, idempotency_key, rollback_node
-from guardednodes._cli.main import main
 
 A, B = (idempotency_key("shop.charge", order) for order in "AB")
 
 
 @pytest.fixture
-def run(capsys):
-    def run(*args):
-        try:
-            status = main(list(map(str, args)))
-        except SystemExit as exit:
-            status = exit.code
-        run.out, run.err = capsys.readouterr()
-        return status
-
-    return run
-
-
-@pytest.fixture
 def ledger(opener):
     return opener()
-
-
-@pytest.fixture
-def cli(run, opener, monkeypatch):
-    monkeypatch.setenv("GUARDEDNODES_LEDGER", str(opener.where["path_or_url"]))
-    schema = ["--schema", opener.where["schema"]] if "schema" in opener.where else []
-
-    def cli(*args, status=0):
-        assert run(*args, *schema) == status, run.err
-        return [json.loads(line) for line in run.out.splitlines()] if "--json" in args else run.out + run.err
-
-    return cli
 
 
 @pytest.mark.parametrize("on_doubt", ["raise", "interrupt"])
