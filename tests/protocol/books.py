@@ -1,0 +1,98 @@
+"""The ledger as a value. The real `Ledger` and `Backend` run on a memory store, into which any snapshot is loaded."""
+
+from datetime import timedelta
+from functools import cache
+
+from support.memory import MemoryStore
+
+from guardednodes import Ledger
+from guardednodes._ledger.backend import Backend
+from guardednodes._protocol.ops import Seen
+
+from .points import arrows_since
+
+
+class _Backend(Backend):
+    """Liveness and versions come from the schedule, not from this process and from chance."""
+
+    absent, versions = {}, iter(())
+
+    def is_gone(self, record, now):
+        return record.status == "running" and record.holder in self.absent
+
+    def new_version(self):
+        return next(self.versions)
+
+
+def memory_ledger():
+    ledger = Ledger(MemoryStore(), timedelta(seconds=30), None)
+    ledger._backend.__class__ = _Backend
+    return ledger
+
+
+class Snapshot:
+    """What the store holds. Equal ones are one object."""
+
+    __slots__ = ("holders", "marks", "records")
+
+    def __init__(self, records, marks):
+        self.records, self.marks = records, marks
+        self.holders = [record.holder for record in records.values() if record.status == "running"]
+
+
+class Books:
+    def __init__(self, ledger):
+        self._ledger, self._backend, self._store = ledger, ledger._backend, ledger._backend.store
+        self._snapshots, self._versions = {}, {}
+        self.read, self.write, self.listed = cache(self._read), cache(self._write), cache(self._listed)
+        self._store.records, self._store.marks = {}, {}
+        self.empty = self._snapshot()
+
+    def load(self, snapshot, now, absent=()):
+        """`absent` has the holders that are gone, each with how that is known."""
+        self._store.records, self._store.marks, self._store.now = dict(snapshot.records), dict(snapshot.marks), now
+        self._backend.absent = dict(absent)
+
+    def _snapshot(self):
+        records, marks = self._store.records, self._store.marks
+        key = tuple(sorted((id, record.version) for id, record in records.items())), tuple(sorted(marks.items()))
+        if key not in self._snapshots:
+            self._snapshots[key] = Snapshot(dict(sorted(records.items())), dict(marks))
+        return self._snapshots[key]
+
+    def _version(self, *content):
+        """The same change to the same record gives the same version, so that schedules can meet again."""
+        return self._versions.setdefault(content, len(self._versions) + 1)
+
+    def _read(self, snapshot, point, now, absent):
+        """A key for what is seen, and that itself. A hopeful read is always told that nothing is there."""
+        if point.op.hopeful:
+            return now, Seen({}, {}, {}, now)
+        self.load(snapshot, now, absent)
+        seen = self._backend.read(point.op)
+        versions = tuple(record.version for record in seen.records.values())
+        return (versions, str(seen.gone), tuple(seen.marks.items()), now), seen
+
+    def _write(self, snapshot, point, now, holder):
+        """The snapshot afterwards, a key for the result, and the result."""
+        self.load(snapshot, now)
+        self._backend.versions = (
+            self._version(old.id, old.version, repr(rest), now, holder) for old, *rest in point.op.changes
+        )
+        written = self._backend.write(point.op, holder)
+        return self._snapshot(), None if written is None else tuple(record.version for record in written), written
+
+    def prune(self, snapshot, now):
+        """The snapshot afterwards, and the arrows that were taken."""
+        self.load(snapshot, now)
+        arrows_since()
+        list(self._store.prune(now + 1, 0, dry_run=False))
+        for id, record in self._store.records.items():
+            if not record.version:
+                self._store.records[id] = record._replace(version=self._version("pruned", snapshot.records[id].version))
+        return self._snapshot(), arrows_since()
+
+    def _listed(self, snapshot, now, absent):
+        """The entries that `check` lists."""
+        self.load(snapshot, now, absent)
+        return list(self._ledger.check())

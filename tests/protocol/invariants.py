@@ -1,0 +1,171 @@
+"""The invariants that compare the world with what workers report, and with the ledger.
+
+Those that the far end's books show alone are in `world.py`. None of this uses the predicates that it checks.
+"""
+
+from guardednodes import (
+    CannotUndo,
+    EffectUndone,
+    GuardError,
+    KeyConflict,
+    LedgerError,
+    RolledBack,
+    StaleFlag,
+)
+from guardednodes._model.machines import IllegalMove
+from guardednodes._protocol.ops import Write
+
+from .jobs import NAMES, Inspect, doubt_id, entry_id
+from .world import Broken
+
+
+def _effect(record):
+    return record.name.partition(":")[0]
+
+
+def before_send(system, state, send):
+    """No wrong undo: what must be so when an undo or a discard leaves."""
+    verb, effect, of_key = send.wish[:3]
+    world, record = state.world, state.ledger.records.get(entry_id(effect))
+    if verb != "undo" or send.stray or world.excused:
+        return
+    target = next((landing.receipt for landing in world.of(effect) if landing.send.key == of_key), None)
+    others = [landing for landing in world.standing if not landing.send.stray]
+    faults = {
+        "it was not claimed": record.decision not in ("rolling_back", "mirroring") or record.key != of_key,
+        "it lacks its payloads": not send.wish.has_payloads,
+        "it was committed": record.decision == "rolling_back" and target in world.committed,
+        "it was promoted": world.is_promoted(of_key),
+        "a step that needs it stands": any(target in landing.send.wish.built_on for landing in others),
+    }
+    for fault, is_so in faults.items():
+        if is_so:
+            raise Broken("no wrong undo", f"{effect} is being undone, though {fault}")
+
+
+def after_write(system, state, worker, point, written, kind):
+    """Note what a write permits or promises, and check that it hides nothing."""
+    world, step = state.world, point.op.step
+    for change, record in zip(point.op.changes, written, strict=True):
+        old, effect = change.old, _effect(record)
+        if step == "intent" and all(key != record.key for key, _ in world.first_sent):
+            world = world._replace(first_sent=(*world.first_sent, (record.key, state.now)))
+        if step == "redo" or record.decision == "mirrored":
+            permit = (effect,) if step == "redo" and old.status == "done" and not old.may_repeat else ()
+            world = world._replace(permits=world.permits + permit).plus("reopened", effect)
+        if step == "close" and old.decision == "rolling_back" and record.status == "failed":
+            world = world.plus("passed_over", (record.id, record.attempts))
+        if step == "verdict" and worker.job.name.startswith("person"):
+            world = _after_verdict(world, worker, point, old, is_told=kind == "step")
+        outlived = old.status != "done" == record.status and (record.id, record.attempts) in world.passed_over
+        if outlived and record.id not in [entry.id for entry in system.listed(state)]:
+            raise Broken("nothing hidden", f"{effect} succeeded after its rollback had closed, and check is silent")
+    return world
+
+
+def _after_verdict(world, worker, point, old, is_told):
+    while type(point.parent.op) is not Inspect:
+        point = point.parent
+    seen = point._input[2]
+    if is_told:
+        world = world.plus("verdicts", doubt_id(old))
+    if not worker.job.is_bare:
+        return world
+    # The stated exception: a verdict by bare id about an attempt that has since been replaced, or heard from.
+    was_recorded = seen.status == "in_doubt"
+    is_stale = doubt_id(old)[:2] != doubt_id(seen)[:2] or old.error != seen.error or old.status != "in_doubt"
+    if (
+        is_stale and (old.id == seen.id or not was_recorded) and (was_recorded or "holder" not in (old.error or ""))
+    ) or (old.id == seen.id and old.attempts != seen.attempts):
+        world = world.plus("excused", _effect(old))
+    return world
+
+
+def after_silence(world, ledger, task):
+    """A stray that dies, or can't write, leaves the ledger no reason to think anything."""
+    return world.plus("unreported", task.holder.partition(",")[0].partition(":")[0]) if task.lapsed else world
+
+
+def ending_of(worker, error, users_own):
+    """Only our errors. Gives "stopped" for one that names its fix, and "failed" for one that a resume must get past."""
+    if isinstance(error, IllegalMove) or not isinstance(error, (GuardError, *users_own)):
+        raise Broken("only our errors", f"{worker.job.name} raised {error!r}") from error
+    if isinstance(error, EffectUndone):
+        return "stopped" if error.by_mirror or "Run its node again" in str(error) else "failed"
+    is_pruned = isinstance(error, LedgerError) and "pruned" in str(error)
+    is_final = is_pruned or isinstance(error, RolledBack | CannotUndo | KeyConflict | StaleFlag)
+    return "stopped" if is_final or worker.job.role == "operator" else "failed"
+
+
+def after_success(state, worker, values, last):
+    """What a job's success promises, by its role."""
+    role, world = worker.job.role, state.world
+    if role in ("rollback", "mirror"):
+        _require_undone(state, worker)
+    elif role != "operator":
+        for effect in NAMES:
+            if values.get(effect) and effect not in world.excused:
+                world = _require_done(state, world, worker.job, effect, values, last)
+    return (
+        world._replace(told=(*world.told, (worker.job.turn, values["a"], values["tag"]))) if role == "turn" else world
+    )
+
+
+def _require_undone(state, worker):
+    world = state.world
+    for receipt, send in worker.owed:
+        effect = send.wish.effect
+        record = state.ledger.records[entry_id(effect)]
+        is_left = worker.job.role == "rollback" and (record.decision.startswith(("commit", "mirror")) or record.repeats)
+        if world.stands(receipt) and not (is_left or world.has_strays(effect) or effect in world.excused):
+            raise Broken("no false done", f"the {worker.job.role} reported success, and {receipt} stands")
+
+
+def _require_done(state, world, job, effect, values, last):
+    receipt, record = values[effect], state.ledger.records.get(entry_id(effect))
+    if all(landing.receipt != receipt for landing in world.landed):
+        raise Broken("no false done", f"{job.name} reported {receipt}, which never happened")
+    if any(turn < job.turn and told == receipt for turn, told, _ in world.told):
+        raise Broken("no false done", f"{job.name} asked for a new effect, and was given {receipt} again")
+    if job.role == "node":  # a rollback may follow at any moment, so only the outcome's own write can tell
+        op = last.parent.op
+        must_stand = type(op) is Write and op.step == "outcome" and last.key != "error"
+    else:
+        must_stand = job.role != "turn" and not (effect in world.reopened or record.decision == "mirroring")
+        must_stand |= job.role == "plan" and not record.decision.startswith("mirror") and not world.permits
+    if must_stand and not world.stands(receipt):
+        raise Broken("no false done", f"{job.name} reported {receipt}, which had been undone")
+    if job.role in ("commit", "plan") and world.stands(receipt):
+        (key,) = [landing.send.key for landing in world.standing if landing.receipt == receipt]
+        if record.kind == "isolated" and record.key == key and not world.is_promoted(key):
+            raise Broken("no false done", f"{job.name} reported success, and {receipt} was not promoted")
+        return world.plus("committed", receipt) if record.kind != "irreversible" else world
+    return world
+
+
+def at_the_end(system, state):
+    """Faults have stopped, doubts are settled, and every job has been resumed until it would go no further."""
+    world, listed = state.world, system.listed(state)
+    for worker in state.workers:
+        if worker.ending in ("failed", "dead") and is_owed_a_resume(state, worker):
+            raise Broken("progress", f"{worker.job.name} still ends in {worker.error}")
+    alerted = {_effect(entry) for entry in listed if getattr(entry, "alert", None)}
+    is_blocked = any(worker.error in ("LedgerError", "KeyConflict") for worker in state.workers)
+    if (unfinished := [entry for entry in listed if not getattr(entry, "alert", None)]) and not is_blocked:
+        raise Broken("progress", f"{unfinished[0].name} is left {unfinished[0].status} {unfinished[0].decision or ''}")
+    for effect in system.shop.guards:
+        records = [record for record in state.ledger.records.values() if record.name == effect]
+        recorded = sum((record.status in ("done", "undoing")) + record.repeats for record in records)
+        is_known = effect in alerted or effect in world.unreported or (effect, "by a verdict") in world.excused
+        if recorded != len(world.of(effect)) and not is_known:
+            raise Broken("nothing hidden", f"{len(world.of(effect))} of {effect} stand, the ledger has {recorded}")
+    roles = {worker.job.role for worker in state.workers}
+    if "plan" in roles and not (is_blocked or alerted or world.excused or world.unreported or world.permits):
+        stands = {bool(world.of(effect)) for effect in system.shop.guards}
+        if len(stands) > 1:
+            raise Broken("progress", f"the plan is left half done: {[landing.receipt for landing in world.standing]}")
+
+
+def is_owed_a_resume(state, worker):
+    """A turn that a later one has followed is never resumed, and an operator starts afresh."""
+    return worker.job.role != "operator" and worker.job.turn == max(other.job.turn for other in state.workers)

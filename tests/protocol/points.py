@@ -1,0 +1,90 @@
+"""Real protocol generators, as values that a search can go back to.
+
+A generator can't be copied. But a protocol learns of the world only through the results of its ops, so the results that
+it has been sent say exactly where it is. A `Point` is such a history, and replays it when a second future is wanted.
+"""
+
+import contextlib
+import logging
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from guardednodes._model.machines import Machine
+from guardednodes._protocol.ops import Act, Call, Report
+
+_consulted = []
+
+
+@contextlib.contextmanager
+def noting_arrows():
+    """Gives a list of the arrows that are looked up meanwhile, each as (machine, state, event)."""
+    after = Machine.after
+
+    def noting(machine, state, event):
+        if machine.allows(state, event):
+            _consulted.append((machine.name, state, event))
+        return after(machine, state, event)
+
+    Machine.after = noting
+    try:
+        yield _consulted
+    finally:
+        Machine.after = after
+
+
+def arrows_since():
+    arrows = frozenset(_consulted)
+    _consulted.clear()
+    return arrows
+
+
+class Point:
+    """`op` is what the protocol waits on. Once that is None, it has ended with `value` or `error`.
+
+    `wish` is what the user's function in an `Act` or a `Call` asks of the world. `arrows` are those that the protocol
+    looked up on its way here, and `alarms` the errors that it logged.
+    """
+
+    __slots__ = (
+        *("_children", "_generator", "_input", "_start", "_thread"),
+        *("alarms", "arrows", "error", "key", "op", "parent", "value", "wish"),
+    )
+
+    def __init__(self, start, thread, parent=None, key=None, input=None):
+        self._start, self._thread, self.parent, self.key, self._input = start, thread, parent, key, input
+        self._children, self.op, self.value, self.error, self.alarms = {}, None, None, None, ()
+        token = var_child_runnable_config.set({"configurable": {"thread_id": thread}})
+        try:
+            self._generator = parent._take() if parent else start()
+            arrows_since()
+            self.op, self.alarms = self._send(self._generator)
+        except StopIteration as end:
+            self.value = end.value
+        except BaseException as error:
+            self.error = error.with_traceback(None) if error.__class__.__module__ != "builtins" else error
+        finally:
+            var_child_runnable_config.reset(token)
+        self.arrows = arrows_since()
+        self.wish = self.op.function() if isinstance(self.op, Act | Call) else None
+
+    def after(self, key, input=None):
+        """The next point. `input` is the op's result or exception, and `key` tells it from any other."""
+        if key not in self._children:
+            self._children[key] = Point(self._start, self._thread, self, key, input)
+        return self._children[key]
+
+    def _send(self, generator):
+        is_error = isinstance(self._input, BaseException)
+        op, alarms = generator.throw(self._input) if is_error else generator.send(self._input), ()
+        while type(op) is Report:
+            alarms += (op.decision,) if op.level >= logging.ERROR else ()
+            op = next(generator)
+        return op, alarms
+
+    def _take(self):
+        """A generator that is paused here."""
+        generator, self._generator = self._generator, None
+        if generator is None:
+            generator = self.parent._take() if self.parent else self._start()
+            self._send(generator)
+        return generator

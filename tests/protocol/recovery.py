@@ -1,0 +1,77 @@
+"""What follows every schedule: faults stop, a person settles the doubts, and the jobs are resumed."""
+
+from . import invariants, jobs
+from .system import STEP, WHILE, Move, Worker
+from .world import IN_FLIGHT, WINDOW, Broken
+
+UNFINISHED = ("committing", "rolling_back", "mirroring")
+ROUNDS = 5
+MOST_STEPS = 300
+
+
+def run_alone(system, state, w, trace, script=()):
+    """Run one worker to its end. Each fault in `script` strikes at its first chance, and "pause" stops it there."""
+    script = list(script)
+    for _ in range(MOST_STEPS):
+        tasks = [t for other, t in system.runnable(state) if other == w]
+        if not tasks:
+            assert script in ([], [WHILE]), f"the script's {script} never struck"
+            trace += [(state, Move(WHILE))] * len(script)
+            return system.apply(state, Move(WHILE)) if script else state
+        move = Move(STEP, w, tasks[0])
+        if script and script[0] == STEP:
+            script.pop(0)
+        elif script == ["pause"]:
+            return state._replace(current=None)
+        elif script and (moves := system.moves_of(state, w, tasks[0], script[:1])[1:]):
+            move, script = moves[0], script[1:]
+        trace.append((state, move))
+        state = system.apply(state, move)
+    raise Broken("progress", f"{state.workers[w].job.name} goes round in circles")
+
+
+def recover(system, state, trace):
+    """From a state in which every worker has ended. Raises `Broken` unless all then comes to a good end."""
+    state = system.pass_time(state._replace(unsynced=()), IN_FLIGHT)
+    for number in range(ROUNDS):
+        state = _finish_open_work(system, _settle_doubts(system, state, trace), trace)
+        unfinished = [
+            w
+            for w, worker in enumerate(state.workers)
+            if worker.ending in ("failed", "dead") and invariants.is_owed_a_resume(state, worker)
+        ]
+        if not unfinished and not _has_open_work(system, state):
+            break
+        if number:  # by then, a far end has forgotten the refusal that it stored under a kept key
+            state = system.pass_time(state, WINDOW)
+        for w in unfinished:
+            state = run_alone(system, system.resume(state, w), w, trace)
+    invariants.at_the_end(system, state)
+
+
+def _has_open_work(system, state):
+    return any(entry.status == "in_doubt" or entry.decision in UNFINISHED for entry in system.listed(state))
+
+
+def _settle_doubts(system, state, trace):
+    if not hasattr(system, "person"):
+        system.person = jobs.person(system.shop)
+    for entry in system.listed(state):
+        if entry.status == "in_doubt":
+            state = _run_extra(system, state, system.person, trace)
+    return state
+
+
+def _finish_open_work(system, state, trace):
+    """A power cut can reopen the commit or rollback of a job that had finished. `check` lists it, to be run again."""
+    for job in dict.fromkeys(worker.job for worker in state.workers if worker.ending in ("done", "stopped")):
+        decisions = {entry.decision for entry in system.listed(state)}
+        finishes = {"commit": {"committing"}, "rollback": {"rolling_back"}, "mirror": {"mirroring"}}
+        if decisions & finishes.get(job.role, {"committing", "rolling_back"} if job.role == "plan" else set()):
+            state = _run_extra(system, state, job, trace)
+    return state
+
+
+def _run_extra(system, state, job, trace):
+    ended = run_alone(system, state._replace(workers=(*state.workers, Worker(job))), len(state.workers), trace)
+    return ended._replace(workers=ended.workers[:-1]) if job.role == "operator" else ended

@@ -1,0 +1,38 @@
+"""A schedule in words."""
+
+from guardednodes._protocol.ops import Act, Call, Sleep, Write
+
+from .system import LAND, STEP
+
+
+class Counterexample(AssertionError):
+    def __init__(self, where, broken, trace, recovery=()):
+        lines = [f"{n:4}. {_line(state, move)}" for n, (state, move) in enumerate([*trace, *recovery], 1)]
+        if recovery:
+            lines.insert(len(trace), "      Faults stop. Doubts are settled, and unfinished jobs are resumed.")
+        super().__init__("\n".join([f"{broken}", f"in {where}, by this schedule:", *lines]))
+        self.invariant, self.length, self.__cause__ = broken.invariant, len(trace), broken.__cause__
+
+
+def _line(state, move):
+    kind, w, t = move
+    at = f"{state.now - 1000:4.0f} s  "
+    if kind == LAND:
+        return f"{at}the late send of {state.world.flying[t][1].wish.effect} lands"
+    if w is None:
+        return at + kind.upper()
+    worker = state.workers[w]
+    node = f" in {worker.checkpoint.nodes[t]}" if worker.tasks and worker.checkpoint.nodes[t] != "run" else ""
+    what = _op(worker.tasks[t].point) if worker.tasks else "starts"
+    return f"{at}worker {w} ({worker.job.name}{node}) {what}" + ("" if kind == STEP else f": {kind.upper()}")
+
+
+def _op(point):
+    op = point.op
+    if type(op) is Write:
+        return f"writes {op.step} " + ", ".join(f"{change.old.name}/{change.event}" for change in op.changes)
+    if type(op) in (Act, Call):
+        return f"sends {point.wish.verb} {point.wish.effect}, key {(point.wish.of_key if type(op) is Call else op.key)[:4]}"
+    if type(op) is Sleep:
+        return "waits for the holder" if op.for_holder else f"waits {op.seconds:g} s"
+    return {"Read": "reads", "Prune": "prunes", "Ask": "asks a person"}.get(type(op).__name__) or f"looks for {op.what}"

@@ -1,0 +1,65 @@
+"""A store in memory, for the checker. It passes the same conformance suite as SQLite and Postgres."""
+
+from guardednodes._ledger.store import Found
+from guardednodes._model.changes import HOLDER_GONE
+from guardednodes._model.machines import PAYLOADS, Event
+from guardednodes._model.predicates import UNDOABLE, UNFINISHED, is_open
+
+
+class MemoryStore:
+    """For one thread. Its clock stands at `now` until that is moved."""
+
+    where, threads = "memory", 1
+
+    def __init__(self):
+        self.records, self.marks, self.now = {}, {}, 1000.0
+
+    def clock(self):
+        return self.now
+
+    def fetch(self, ids, marks):
+        records = {id: self.records[id] for id in ids if id in self.records}
+        return Found(records, {id: self.marks[id] for id in marks if id in self.marks}, self.now)
+
+    def save(self, swaps, marks, *, sync):
+        if any(getattr(self.records.get(old.id), "version", 0) != old.version for old, _ in swaps):
+            return False
+        for old, new in swaps:
+            if new is None:
+                del self.records[old.id]
+            elif (stored := self.records.get(old.id, old)) == old:
+                self.records[old.id] = new
+            else:
+                self.records[old.id] = old._make(s if o == n else n for s, o, n in zip(stored, old, new, strict=True))
+        self.marks.update((mark.id, mark.value) for mark in marks)
+        return True
+
+    def renew(self, held, until, version):
+        for holder, id in held.items():
+            record = self.records.get(id)
+            if record and record.holder == holder and record.status == "running":
+                self.records[id] = record._replace(lease_until=until)
+            elif record and (record.holder, record.status, record.error) == (holder, "in_doubt", HOLDER_GONE):
+                self.records[id] = record._replace(lease_until=until, ended_at=until, version=version)
+
+    def ids_from(self, prefix, limit):
+        return sorted(id for id in self.records if id.startswith(prefix))[:limit]
+
+    def scan(self, selection):
+        yield [record for record in self.records.values() if selection.matches(record)]
+
+    def prune(self, before, version, *, dry_run):
+        chosen = [record for record in self.records.values() if record.updated_at < before and self._prunable(record)]
+        for record in [] if dry_run else chosen:
+            state = PAYLOADS.write(PAYLOADS.after(PAYLOADS.read(record), Event.PRUNED))
+            dropped = dict.fromkeys(["request", "result", "snapshot", "error"])
+            self.records[record.id] = record._replace(**dropped, **state, history="", version=version)
+        yield len(chosen), 1.0
+
+    def _prunable(self, record):
+        uncommitted = record.status == "done" and not record.decision and record.kind in UNDOABLE
+        awaited = record.parent in self.records and self.records[record.parent].decision in UNFINISHED
+        return not (record.pruned or record.may_repeat or is_open(record) or uncommitted or awaited)
+
+    def close(self):
+        pass
