@@ -17,8 +17,8 @@ class _Backend(Backend):
 
     absent, versions = {}, iter(())
 
-    def is_gone(self, record, now):
-        return record.status == "running" and record.holder in self.absent
+    def absence(self, record, now):
+        return self.absent.get(record.holder) if record.status == "running" else None
 
     def new_version(self):
         return next(self.versions)

@@ -15,7 +15,8 @@ from guardednodes import (
 from guardednodes._model.machines import IllegalMove
 from guardednodes._protocol.ops import Write
 
-from .jobs import NAMES, Inspect, doubt_id, entry_id
+from .jobs import NAMES, entry_id
+from .operators import Inspect, doubt_id
 from .world import Broken
 
 
@@ -45,7 +46,8 @@ def before_send(system, state, send):
 
 def after_write(system, state, worker, point, written, kind):
     """Note what a write permits or promises, and check that it hides nothing."""
-    world, step = state.world, point.op.step
+    step = point.op.step
+    world = state.world._replace(claims=state.world.claims + 1) if step == "decision" else state.world
     for change, record in zip(point.op.changes, written, strict=True):
         old, effect = change.old, _effect(record)
         if step == "intent" and all(key != record.key for key, _ in world.first_sent):
@@ -55,6 +57,8 @@ def after_write(system, state, worker, point, written, kind):
             world = world._replace(permits=world.permits + permit).plus("reopened", effect)
         if step == "close" and old.decision == "rolling_back" and record.status == "failed":
             world = world.plus("passed_over", (record.id, record.attempts))
+        if step == "dismiss":  # the person has taken the difference upon themselves
+            world = world.plus("unreported", effect).plus("excused", effect)
         if step == "verdict" and worker.job.name.startswith("person"):
             world = _after_verdict(world, worker, point, old, is_told=kind == "step")
         outlived = old.status != "done" == record.status and (record.id, record.attempts) in world.passed_over
@@ -69,19 +73,18 @@ def _after_verdict(world, worker, point, old, is_told):
     seen = point._input[2]
     if is_told:
         world = world.plus("verdicts", doubt_id(old))
+    if old.disputed not in (None, old.key):  # only a stray outside the promise gets here, with a key the entry lacks
+        world = world.plus("excused", _effect(old))
     if not worker.job.is_bare:
         return world
-    # The stated exception: a verdict by bare id about an attempt that has since been replaced, or heard from.
-    was_recorded = seen.status == "in_doubt"
-    is_stale = doubt_id(old)[:2] != doubt_id(seen)[:2] or old.error != seen.error or old.status != "in_doubt"
-    if (
-        is_stale and (old.id == seen.id or not was_recorded) and (was_recorded or "holder" not in (old.error or ""))
-    ) or (old.id == seen.id and old.attempts != seen.attempts):
-        world = world.plus("excused", _effect(old))
+    # The stated exception: a bare id can't say which attempt, or which word from its holder, a verdict was about.
+    was_overtaken = old.attempts != seen.attempts if old.id == seen.id else seen.status == "running"
+    if was_overtaken or world.has_strays(_effect(old)):
+        world = world.plus("excused", _effect(old)).plus("unreported", _effect(old))
     return world
 
 
-def after_silence(world, ledger, task):
+def after_silence(world, task):
     """A stray that dies, or can't write, leaves the ledger no reason to think anything."""
     return world.plus("unreported", task.holder.partition(",")[0].partition(":")[0]) if task.lapsed else world
 
@@ -104,7 +107,7 @@ def after_success(state, worker, values, last):
         _require_undone(state, worker)
     elif role != "operator":
         for effect in NAMES:
-            if values.get(effect) and effect not in world.excused:
+            if values.get(effect) and effect not in world.excused | world.unreported:
                 world = _require_done(state, world, worker.job, effect, values, last)
     return (
         world._replace(told=(*world.told, (worker.job.turn, values["a"], values["tag"]))) if role == "turn" else world
@@ -130,6 +133,7 @@ def _require_done(state, world, job, effect, values, last):
     if job.role == "node":  # a rollback may follow at any moment, so only the outcome's own write can tell
         op = last.parent.op
         must_stand = type(op) is Write and op.step == "outcome" and last.key != "error"
+        must_stand &= not world.is_pruned  # or the history that tells of its undo may be gone
     else:
         must_stand = job.role != "turn" and not (effect in world.reopened or record.decision == "mirroring")
         must_stand |= job.role == "plan" and not record.decision.startswith("mirror") and not world.permits
@@ -149,16 +153,20 @@ def at_the_end(system, state):
     for worker in state.workers:
         if worker.ending in ("failed", "dead") and is_owed_a_resume(state, worker):
             raise Broken("progress", f"{worker.job.name} still ends in {worker.error}")
-    alerted = {_effect(entry) for entry in listed if getattr(entry, "alert", None)}
+    alerted = {_effect(entry) for entry in listed if entry.alert}
     is_blocked = any(worker.error in ("LedgerError", "KeyConflict") for worker in state.workers)
-    if (unfinished := [entry for entry in listed if not getattr(entry, "alert", None)]) and not is_blocked:
+    if (unfinished := [entry for entry in listed if not entry.alert]) and not is_blocked:
         raise Broken("progress", f"{unfinished[0].name} is left {unfinished[0].status} {unfinished[0].decision or ''}")
     for effect in system.shop.guards:
         records = [record for record in state.ledger.records.values() if record.name == effect]
         recorded = sum((record.status in ("done", "undoing")) + record.repeats for record in records)
-        is_known = effect in alerted or effect in world.unreported or (effect, "by a verdict") in world.excused
+        is_known = effect in alerted or effect in world.unreported
         if recorded != len(world.of(effect)) and not is_known:
             raise Broken("nothing hidden", f"{len(world.of(effect))} of {effect} stand, the ledger has {recorded}")
+        for record in records:
+            is_owed = (record.kind, record.status, record.decision) == ("isolated", "done", "committed")
+            if is_owed and not (world.is_promoted(record.key) or effect in world.excused):
+                raise Broken("nothing hidden", f"{effect} is committed, was never promoted, and check is silent")
     roles = {worker.job.role for worker in state.workers}
     if "plan" in roles and not (is_blocked or alerted or world.excused or world.unreported or world.permits):
         stands = {bool(world.of(effect)) for effect in system.shop.guards}

@@ -1,4 +1,4 @@
-"""What the workers run: real guards in real graphs, a real guarded tool, and an operator's actions.
+"""What the workers run: real guards in real graphs, and a real guarded tool.
 
 LangGraph's own loop can't be stopped at each op, so `GraphJob` follows a graph's edges itself. The nodes are real.
 """
@@ -6,7 +6,7 @@ LangGraph's own loop can't be stopped at each op, so `GraphJob` follows a graph'
 from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import END, START, StateGraph
@@ -14,12 +14,9 @@ from langgraph.types import Command
 
 from guardednodes import (
     PER_TURN,
-    Applied,
     Flag,
     Irreversible,
     Isolated,
-    LedgerError,
-    NotApplied,
     Reversible,
     guarded_node,
     guarded_tool,
@@ -30,8 +27,6 @@ from guardednodes._langgraph.dual import DualNode
 from guardednodes._langgraph.tools.guard import ToolCall
 from guardednodes._langgraph.tools.messages import tagged
 from guardednodes._langgraph.walk import about
-from guardednodes._protocol import operator
-from guardednodes._protocol.sweep import sweep_entry
 
 from .world import IN_FLIGHT, WINDOW, Refused, Wish
 
@@ -41,7 +36,6 @@ State = TypedDict(
     {"order": str, "amount": int, **dict.fromkeys(NAMES, str), **{f"{name}_flag": Flag for name in NAMES}},
     total=False,
 )
-WHO = {"by": "a person", "reason": None}
 
 
 def entry_id(effect):
@@ -178,96 +172,3 @@ class TurnJob(Job):
 
     def after(self, nodes, values, results):
         return results[0], ()
-
-
-class Inspect(NamedTuple):
-    """An op of the checker's own: an operator looks at the ledger and the world, and may then take any time."""
-
-    what: str
-    function: object
-
-
-class Prune:
-    """An op of the checker's own, since a prune is one statement and no protocol."""
-
-
-def applied(name, landing):
-    return Applied({} if ":" in name else {name: landing.receipt})
-
-
-def truth(world, far, entry):
-    """What a person finds at the far end. With no `reconcile` to catch it, they wait for a send that is on its way."""
-    keys = [entry.key, *(event["key"] for event in entry.history if event.get("key", "?") in (entry.error or ""))]
-    found = world.under(entry.key) or next((landing for landing in world.standing if landing.send.key in keys), None)
-    if found:
-        return applied(entry.name, found)
-    is_on_its_way = [send.key for _, send in world.flying if send.key in keys]
-    return None if is_on_its_way and (not far.looks_up or is_on_its_way != [entry.key]) else NotApplied()
-
-
-def doubt_id(record):
-    return record.id, record.attempts, record.last_sent, record.error
-
-
-def person(shop, *, bare=False):
-    """Settles the first doubt, by its entry or by its bare id. Nobody answers a question that they have settled."""
-
-    def look(world):
-        for entry in shop.ledger.entries(status="in_doubt"):
-            record = shop.ledger._backend.store.records[entry.id]
-            if doubt_id(record) not in world.verdicts and (verdict := truth(world, shop.far, entry)):
-                return entry, verdict, record
-
-    def protocol():
-        if found := (yield Inspect("a doubt", look)):
-            entry, verdict, _ = found
-            yield from operator.resolve(entry.id, verdict, shop.ledger._backend.codec, WHO)
-
-    job = Job("person by bare id" if bare else "person", protocol)
-    job.is_bare = True
-    return job
-
-
-def by_hand(shop):
-    """Does what the errors advise about a pruned entry: gives it a result."""
-
-    def look(world):
-        entries = shop.ledger.entries(status="done")
-        pruned = [(entry, world.under(entry.key)) for entry in entries if entry.update is None and not entry.parent]
-        return [(entry.id, {entry.name: landing.receipt}) for entry, landing in pruned if landing]
-
-    def protocol():
-        for id, update in (yield Inspect("pruned results", look)):
-            yield from operator.resolve(id, Applied(update), shop.ledger._backend.codec, WHO)
-
-    return Job("result giver", protocol)
-
-
-def redo(shop, effects):
-    def protocol():
-        known = yield Inspect("ids", lambda world: [name for name in effects if shop.ledger.get(entry_id(name))])
-        for name in known:
-            try:
-                yield from operator.redo(entry_id(name), WHO)
-            except LedgerError:
-                continue
-
-    return Job("redo", protocol)
-
-
-def sweep(shop):
-    def protocol():
-        policies = [guard.policy for guard in shop.guards.values()]
-        policies += [follow_up.policy for guard in shop.guards.values() for follow_up in guard.follow_ups.values()]
-        for entry in (yield Inspect("doubts", lambda world: list(shop.ledger.entries(status="in_doubt")))):
-            (policy,) = [policy for policy in policies if policy.name == entry.name]
-            yield from sweep_entry(policy, shop.ledger._backend.codec, entry)
-
-    return Job("sweep", protocol)
-
-
-def prune():
-    def protocol():
-        yield Prune()
-
-    return Job("prune", protocol)

@@ -1,7 +1,7 @@
 """What follows every schedule: faults stop, a person settles the doubts, and the jobs are resumed."""
 
-from . import invariants, jobs
-from .system import STEP, WHILE, Move, Worker
+from . import invariants
+from .system import IDLE, STEP, WHILE, Move, Worker
 from .world import IN_FLIGHT, WINDOW, Broken
 
 UNFINISHED = ("committing", "rolling_back", "mirroring")
@@ -14,11 +14,11 @@ def run_alone(system, state, w, trace, script=()):
     script = list(script)
     for _ in range(MOST_STEPS):
         tasks = [t for other, t in system.runnable(state) if other == w]
-        if not tasks:
+        if state.workers[w].ending:
             assert script in ([], [WHILE]), f"the script's {script} never struck"
             trace += [(state, Move(WHILE))] * len(script)
             return system.apply(state, Move(WHILE)) if script else state
-        move = Move(STEP, w, tasks[0])
+        move = Move(STEP, w, tasks[0]) if tasks else Move(IDLE)
         if script and script[0] == STEP:
             script.pop(0)
         elif script == ["pause"]:
@@ -54,11 +54,11 @@ def _has_open_work(system, state):
 
 
 def _settle_doubts(system, state, trace):
-    if not hasattr(system, "person"):
-        system.person = jobs.person(system.shop)
     for entry in system.listed(state):
         if entry.status == "in_doubt":
             state = _run_extra(system, state, system.person, trace)
+        elif entry.status == "undoing" and entry.pruned:
+            state = _run_extra(system, state, system.by_hand, trace)
     return state
 
 

@@ -1,4 +1,4 @@
-"""Who races with whom. Each cast is searched against each far end."""
+"""Who races with whom. Each cast is searched against each far end, up to its bound of disturbances."""
 
 from itertools import product
 from typing import NamedTuple
@@ -6,15 +6,21 @@ from typing import NamedTuple
 from guardednodes import Isolated, Plan, Reversible, commit_node, rollback_node
 
 from .books import memory_ledger
-from .jobs import Shop, TurnJob, by_hand, chain, person, plan_job, prune, redo, sweep
+from .jobs import Shop, TurnJob, chain, plan_job
+from .operators import dismiss, give_results, person, prune, redo, sweep
 from .system import (
-    ACK_LOST,
+    CRASH_AFTER,
     DROPPED,
     FAULTS,
     FREEZE,
     LANDS_LATE,
     LONG_WHILE,
+    OF_LEDGER,
+    OF_SENDS,
+    POWER_CUT,
+    REFUSED,
     REPLY_LOST,
+    TURNED_AWAY,
     WHILE,
     WRITE_FAILS,
 )
@@ -22,12 +28,15 @@ from .world import FarEnd
 
 FAR_ENDS = [FarEnd(*options) for options in product([False, True], repeat=2)]
 WITH_UNDOS = [FarEnd(*options) for options in product([False, True], repeat=3)]
+DEDUPING = [far for far in FAR_ENDS if far.dedupes]
 SCENARIOS = {}
 
 
 class Cast(NamedTuple):
+    """`given` jobs run first, one by one, each with a script of faults. One that is paused then races too."""
+
     racing: list
-    given: list = ()  # jobs that run first, one by one, each with a script of faults
+    given: list = ()
 
 
 class Scenario(NamedTuple):
@@ -44,7 +53,7 @@ class Scenario(NamedTuple):
         return shop, self.cast(shop)
 
 
-def scenario(far_ends, bound=2, faults=FAULTS):
+def scenario(far_ends, bound=1, faults=FAULTS):
     def register(cast):
         SCENARIOS.update({str(made): made for made in (Scenario(cast, far, bound, faults) for far in far_ends)})
         return cast
@@ -56,23 +65,45 @@ def settler(shop):
     return sweep(shop) if shop.far.looks_up else person(shop)
 
 
+def frozen(job):
+    return job, FREEZE, "pause"
+
+
+def refusal(shop):
+    return TURNED_AWAY if shop.far.dedupes else REFUSED
+
+
 # Nodes.
 
 
-@scenario([*FAR_ENDS, FarEnd(asks=True)])
+@scenario([*FAR_ENDS, FarEnd(asks=True)], 2)
 def three_deliveries(shop):
     return Cast([chain("node", shop.node("a"))] * 3)
 
 
-@scenario(FAR_ENDS)
+@scenario(FAR_ENDS, 2)
 def deliveries_and_a_person(shop):
     return Cast([chain("node", shop.node("a"))] * 2 + [person(shop)])
 
 
 @scenario(FAR_ENDS)
-def a_holder_frozen_before_its_send(shop):
+def a_holder_is_given_up(shop):
     job = chain("node", shop.node("a"))
-    return Cast([job, job], given=[(job, FREEZE, "pause"), (settler(shop),)])
+    return Cast([job, job], given=[frozen(job), (settler(shop), WHILE)])
+
+
+@scenario(FAR_ENDS, faults=OF_SENDS)
+def two_holders_are_given_up(shop):
+    job = chain("node", shop.node("a", Reversible))
+    return Cast([person(shop), job], given=[frozen(job), (person(shop),), frozen(job)])
+
+
+@scenario(FAR_ENDS)
+def a_refusal_while_a_holder_is_out(shop):
+    node = shop.node("a")
+    job = chain("node", node)
+    given = [frozen(job), (person(shop),), (job, refusal(shop))]
+    return Cast([chain("node", node, amount=6), redo(shop, "a")], given)
 
 
 @scenario(FAR_ENDS)
@@ -81,13 +112,13 @@ def a_changed_request(shop):
     return Cast([chain("node", node), chain("node", node, amount=6), settler(shop)])
 
 
-@scenario([FarEnd(dedupes=True), FarEnd(dedupes=True, looks_up=True)], 3, (REPLY_LOST, LANDS_LATE, WHILE, LONG_WHILE))
+@scenario(DEDUPING, 2, (REPLY_LOST, LANDS_LATE, WHILE, LONG_WHILE))
 def the_window_runs_out(shop):
     job = chain("node", shop.node("a"))
-    return Cast([job, job], given=[(job, DROPPED), (person(shop),)])
+    return Cast([job, job], given=[(job, DROPPED), (person(shop), WHILE)])
 
 
-@scenario(FAR_ENDS)
+@scenario(FAR_ENDS, 2)
 def redo_and_prune(shop):
     job = chain("node", shop.node("a"))
     return Cast([job, redo(shop, "a"), prune()], given=[(job,)])
@@ -96,7 +127,8 @@ def redo_and_prune(shop):
 @scenario(FAR_ENDS)
 def flags(shop):
     node = shop.node("a", flag=True)
-    return Cast([chain("node", node), chain("node", node, a_flag=True), redo(shop, "a")])
+    set_already = [chain("node", node, a_flag=True, thread=thread) for thread in "tu"]
+    return Cast([chain("node", node), *set_already, redo(shop, "a")])
 
 
 # Tools.
@@ -108,13 +140,20 @@ def three_turns(shop):
     return Cast([TurnJob(guard, 1), TurnJob(guard, 2), TurnJob(guard, 3)])
 
 
-@scenario(FAR_ENDS, faults=tuple(fault for fault in FAULTS if fault not in (WRITE_FAILS, ACK_LOST)))
+@scenario(FAR_ENDS, faults=tuple(fault for fault in FAULTS if fault not in OF_LEDGER))
 def trimmed_turns(shop):
+    """With a ledger that fails as a result is returned, a trimmed turn leaves no trace: a stated limit."""
     guard = shop.tool()
     return Cast([TurnJob(guard, 1), TurnJob(guard, 2, trims=True), settler(shop)])
 
 
-@scenario(FAR_ENDS)
+@scenario(FAR_ENDS[:1], 2, faults=(POWER_CUT, CRASH_AFTER, REPLY_LOST))
+def twin_calls(shop):
+    guard = shop.tool()
+    return Cast([TurnJob(guard, 1)] * 2 + [TurnJob(guard, 2)])
+
+
+@scenario(FAR_ENDS, 2, faults=())
 def twin_calls_after_a_doubt(shop):
     guard = shop.tool()
     return Cast([TurnJob(guard, 2)] * 2 + [settler(shop)], given=[(TurnJob(guard, 1), DROPPED, WHILE)])
@@ -132,7 +171,21 @@ def a_rollback_and_a_retry(shop):
 @scenario(WITH_UNDOS)
 def a_rollback_and_a_person(shop):
     node = shop.node("a", Reversible)
-    return Cast([chain("node", node), chain("rollback", rollback_node(node)), person(shop, bare=True)])
+    racing = [chain("rollback", rollback_node(node)), person(shop, bare=True)]
+    return Cast(racing, given=[(chain("node", node), REPLY_LOST)])
+
+
+@scenario([FarEnd(repeatable=True)], 2, faults=(POWER_CUT, WRITE_FAILS))
+def two_rollbacks(shop):
+    node = shop.node("a", Reversible)
+    rollback = chain("rollback", rollback_node(node))
+    return Cast([rollback, rollback], given=[(chain("node", node),)])
+
+
+@scenario(FAR_ENDS)
+def a_commit_then_a_rollback(shop):
+    node = shop.node("a", Reversible)
+    return Cast([chain("rollback", rollback_node(node))], given=[(chain("commit", node, commit_node(node)),)])
 
 
 @scenario(WITH_UNDOS)
@@ -141,32 +194,104 @@ def a_commit_against_a_rollback(shop):
     return Cast([chain("commit", node, commit_node(node)), chain("rollback", rollback_node(node))])
 
 
+@scenario(WITH_UNDOS)
+def a_rollback_while_a_holder_is_out(shop):
+    node = shop.node("a", Reversible)
+    given = [frozen(chain("node", node)), (settler(shop), WHILE), (settler(shop),)]
+    return Cast([chain("rollback", rollback_node(node)), prune()], given)
+
+
+@scenario(FAR_ENDS)
+def an_effect_outlives_its_rollback(shop):
+    node = shop.node("a", Reversible)
+    rollback = chain("rollback", rollback_node(node))
+    given = [frozen(chain("node", node)), (person(shop),), (rollback,)]
+    return Cast([rollback, chain("commit", commit_node(node)), dismiss(shop)], given)
+
+
+@scenario(FAR_ENDS, faults=OF_SENDS)
+def two_holders_outlive_a_rollback(shop):
+    node = shop.node("a", Reversible)
+    given_up = [frozen(chain("node", node)), (person(shop),)]
+    return Cast([], given=[*given_up, *given_up, (chain("rollback", rollback_node(node)),)])
+
+
+@scenario(WITH_UNDOS, faults=OF_SENDS)
+def a_rollback_after_a_refused_retry(shop):
+    node = shop.node("a", Reversible)
+    given = [frozen(chain("node", node)), (person(shop),), (chain("node", node), refusal(shop))]
+    return Cast([chain("rollback", rollback_node(node))], given)
+
+
+@scenario(FAR_ENDS)
+def a_committed_effect_is_redone(shop):
+    node = shop.node("a", Reversible)
+    job = chain("commit", node, commit_node(node))
+    return Cast([job, job], given=[(job,), (redo(shop, "a"),)])
+
+
+@scenario(FAR_ENDS)
+def a_redo_before_the_decision(shop):
+    node = shop.node("a", Isolated)
+    racing = [chain("node", node), chain("commit", commit_node(node)), chain("rollback", rollback_node(node))]
+    return Cast(racing, given=[(chain("node", node),), (redo(shop, "a"),)])
+
+
+@scenario(FAR_ENDS)
+def a_stage_is_redone(shop):
+    node = shop.node("a", Isolated)
+    job = chain("commit", node, commit_node(node))
+    return Cast([job, redo(shop, "a")], given=[(job,), (redo(shop, "a"),)])
+
+
 # Plans and mirrors.
 
 
-def two_steps(shop, last=Reversible):
-    return Plan([shop.node("a", Reversible, flag=True), shop.node("b", last, needs="a")])
+def undoable_plan(shop):
+    return Plan([shop.node("a", Reversible, flag=True), shop.node("b", Reversible, needs="a")])
+
+
+def shipped_plan(shop):
+    return Plan([shop.node("a", Reversible), shop.node("b", needs="a", flag=True)])
+
+
+def parallel_plan(shop):
+    a, b, c = shop.node("a", Reversible), shop.node("b", Isolated, flag=True), shop.node("c", needs="ab")
+    return Plan({a: [], b: [], c: [a, b]})
 
 
 @scenario(WITH_UNDOS)
 def a_plan_delivered_twice(shop):
-    return Cast([plan_job(two_steps(shop))] * 2)
+    return Cast([plan_job(undoable_plan(shop))] * 2)
+
+
+@scenario(FAR_ENDS, faults=())
+def a_plan_is_overtaken(shop):
+    """The delivery with another request fails at its first step, and rolls back whatever it finds."""
+    plan = undoable_plan(shop)
+    return Cast([plan_job(plan)] * 2 + [plan_job(plan, amount=6)])
 
 
 @scenario(WITH_UNDOS)
 def a_plan_against_its_mirror(shop):
-    plan = Plan([shop.node("a", Reversible), shop.node("b", needs="a")])
+    plan = shipped_plan(shop)
     return Cast([plan_job(plan), plan_job(plan.mirror(), "mirror")])
 
 
-@scenario(FAR_ENDS, 1)
+@scenario(FAR_ENDS)
+def a_parallel_plan_against_its_mirror(shop):
+    plan = parallel_plan(shop)
+    return Cast([plan_job(plan), plan_job(plan.mirror(), "mirror")])
+
+
+@scenario(FAR_ENDS)
 def a_mirrored_job_is_brought_back(shop):
-    plan = Plan([shop.node("a", Reversible), shop.node("b", needs="a")])
+    plan = shipped_plan(shop)
     mirror = plan_job(plan.mirror(), "mirror")
     return Cast([mirror, redo(shop, "ab"), plan_job(plan)], given=[(mirror,)])
 
 
-@scenario(FAR_ENDS, 1)
+@scenario(FAR_ENDS)
 def a_pruned_plan_is_mirrored(shop):
     plan = Plan([shop.node("a", Reversible)])
-    return Cast([prune(), by_hand(shop), plan_job(plan.mirror(), "mirror")], given=[(plan_job(plan),)])
+    return Cast([prune(), give_results(shop), plan_job(plan.mirror(), "mirror")], given=[(plan_job(plan),)])

@@ -4,13 +4,15 @@ A disturbance is a fault, or a preemption: a switch away from a task that could 
 schedule with up to a scenario's bound of disturbances. It goes breadth first, so the first failure is a shortest one.
 """
 
+import contextlib
+import gc
 from collections import deque
 from typing import NamedTuple
 
 from .points import noting_arrows
 from .recovery import recover, run_alone
 from .story import Counterexample
-from .system import LAND, STEP, System
+from .system import IDLE, LAND, STEP, Move, System
 from .world import Broken
 
 
@@ -22,11 +24,21 @@ class Searched(NamedTuple):
 
 def search(scenario, deeper=0):
     """Raises `Counterexample` if any schedule breaks an invariant."""
-    with noting_arrows():
+    with noting_arrows(), _no_collection():
         run = Search(scenario, scenario.bound + deeper)
         for counterexample in run.counterexamples():
             raise counterexample
     return Searched(len(run.best), len(run.recovered), run.system.arrows)
+
+
+@contextlib.contextmanager
+def _no_collection():
+    """All that a search makes lives until it ends, so the garbage collector would only slow it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class Search:
@@ -47,7 +59,7 @@ class Search:
         while queue:
             state, left, path = queue.popleft()
             runnable = system.runnable(state)
-            if not runnable:
+            if system.is_over(state):
                 yield from self._recover(state, path)
             for move, cost in self._moves(state, runnable, left):
                 try:
@@ -69,6 +81,8 @@ class Search:
                 yield from ((move, move.kind != STEP) for move in self.system.moves_of(state, *task, faults))
             elif left:
                 yield self.system.moves_of(state, *task, ())[0], 1
+        if not runnable and not self.system.is_over(state):
+            yield Move(IDLE), 0
         yield from ((move, move.kind != LAND) for move in self.system.moves_of_the_world(state, faults))
 
     def _recover(self, state, path):

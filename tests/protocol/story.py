@@ -23,14 +23,14 @@ def _line(state, move):
         return at + kind.upper()
     worker = state.workers[w]
     node = f" in {worker.checkpoint.nodes[t]}" if worker.tasks and worker.checkpoint.nodes[t] != "run" else ""
-    what = _op(worker.tasks[t].point) if worker.tasks else "starts"
+    what = _op(worker.tasks[t].point) if worker.tasks else "takes its first step"
     return f"{at}worker {w} ({worker.job.name}{node}) {what}" + ("" if kind == STEP else f": {kind.upper()}")
 
 
 def _op(point):
     op = point.op
     if type(op) is Write:
-        return f"writes {op.step} " + ", ".join(f"{change.old.name}/{change.event}" for change in op.changes)
+        return f"writes {op.step} " + ", ".join(f"{change.old.name}/{change.events[0]}" for change in op.changes)
     if type(op) in (Act, Call):
         return f"sends {point.wish.verb} {point.wish.effect}, key {(point.wish.of_key if type(op) is Call else op.key)[:4]}"
     if type(op) is Sleep:

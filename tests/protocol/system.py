@@ -1,6 +1,5 @@
 """Workers, a ledger and a far end as one value, and every move that can be made from it."""
 
-from collections import Counter
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -10,21 +9,23 @@ from guardednodes._protocol.ops import Act, Ask, Call, NewToken, NotStarted, Rea
 
 from . import invariants
 from .books import Books
-from .jobs import Inspect, Prune, applied, truth
+from .operators import Inspect, Prune, applied, person, truth, undo_by_hand
 from .points import Point
 from .world import IN_FLIGHT, WINDOW, NoReply, Refused, Send, Wish, World, arrive
 
-# What can become of a send, and of a write. A send that is turned away is refused with nothing stored under its key.
+# What can become of a send, and of a trip to the ledger.
+# A send that is turned away is refused with nothing stored under its key.
 REFUSED, TURNED_AWAY, DROPPED, REPLY_LOST = "refused", "turned away", "dropped", "reply lost"
 LANDS_LATE, CANCELLED = "lands late", "cancelled"
-WRITE_FAILS, ACK_LOST = "write fails", "ack lost"
+READ_FAILS, WRITE_FAILS, ACK_LOST = OF_LEDGER = "read fails", "write fails", "ack lost"
 # What can strike a worker. One that dies elsewhere is known to be gone only by its lease.
 CRASH, CRASH_ELSEWHERE, CRASH_AFTER, FREEZE = "crash", "crash elsewhere", "crash after", "freeze"
 # What can strike everyone.
 POWER_CUT, WHILE, LONG_WHILE = "power cut", "a while passes", "a long while passes"
 OF_SENDS = (REFUSED, TURNED_AWAY, DROPPED, REPLY_LOST, LANDS_LATE, CANCELLED)
-FAULTS = (*OF_SENDS, WRITE_FAILS, ACK_LOST, CRASH, CRASH_ELSEWHERE, CRASH_AFTER, FREEZE, POWER_CUT, WHILE, LONG_WHILE)
-STEP, LAND = "step", "land"  # these are no faults
+FAULTS = (*OF_SENDS, *OF_LEDGER, CRASH, CRASH_ELSEWHERE, CRASH_AFTER, FREEZE, POWER_CUT, WHILE, LONG_WHILE)
+# These are no faults. Time runs on by itself only when every worker is waiting.
+STEP, LAND, IDLE = NO_FAULTS = "step", "land", "idle"
 
 
 class Cancelled(BaseException):
@@ -72,8 +73,9 @@ class Move(NamedTuple):
 class System:
     def __init__(self, shop):
         self.shop, self.far, self.books = shop, shop.far, Books(shop.ledger)
-        self.arrows, self.faults = set(), Counter()  # taken and injected so far
-        self._checkpoints, self._tokens = {}, {}
+        self.person, self.by_hand = person(shop), undo_by_hand(shop)  # for the recovery
+        self.arrows = set()  # those that have been taken
+        self._checkpoints = {}
         self._after_round = cache(self._after_round)
 
     def start(self, jobs):
@@ -95,6 +97,9 @@ class System:
                 found.append((w, 0))
         return found
 
+    def is_over(self, state):
+        return all(worker.ending for worker in state.workers)
+
     def _waits(self, state, task):
         """It is waiting for a live holder, and another look would show nothing new."""
         point = task.point
@@ -111,6 +116,8 @@ class System:
             kinds += [kind for kind in OF_SENDS if self.far.dedupes or kind != TURNED_AWAY]
         elif type(task.point.op) is Write:
             kinds += [WRITE_FAILS, ACK_LOST, CRASH_AFTER]
+        elif type(task.point.op) is Read and not task.point.op.hopeful:
+            kinds.append(READ_FAILS)
         kinds.append(CRASH)
         if task.holder in state.ledger.holders:
             kinds += [CRASH_ELSEWHERE] * self.far.dedupes + [FREEZE] * (not task.lapsed)
@@ -129,14 +136,12 @@ class System:
     def apply(self, state, move):
         """The state after a move. Raises `Broken` if an invariant does not hold."""
         kind, w, t = move
-        if kind not in (STEP, LAND):
-            self.faults[kind] += 1
         if kind == LAND:
             return self._land(state, t, state.now)
         if kind == POWER_CUT:
             return state._replace(ledger=state.unsynced[t], unsynced=())
-        if kind in (WHILE, LONG_WHILE):
-            return self.pass_time(state, IN_FLIGHT + 10 if kind == WHILE else WINDOW + 1)
+        if kind in (IDLE, WHILE, LONG_WHILE):
+            return self.pass_time(state, WINDOW + 1 if kind == LONG_WHILE else IN_FLIGHT + 10)
         worker = state.workers[w]
         if not worker.checkpoint:
             owed = state.world.standing if worker.job.role in ("rollback", "mirror") else ()
@@ -187,7 +192,7 @@ class System:
     def _die(self, state, w, silently=False):
         worker, world = state.workers[w], state.world
         for task in worker.tasks:
-            world = invariants.after_silence(world, state.ledger, task)
+            world = invariants.after_silence(world, task)
             if silently and task.holder:
                 world = world.plus("silent", task.holder)
         return _with_worker(state._replace(world=world, current=None), w, worker._replace(tasks=(), ending="dead"))
@@ -228,7 +233,7 @@ class System:
         point = task.point
         while True:
             if type(point.op) is NewToken:
-                token = self._tokens.setdefault((w, state.ledger), f"token {len(self._tokens)}")
+                token = f"token {state.world.claims} of worker {w}"
                 point = point.after(token, token)
             elif type(point.op) is Call and not isinstance(point.wish, Wish):
                 point = point.after(None, point.wish)
@@ -240,7 +245,9 @@ class System:
 
     def _perform(self, state, w, task, kind):
         point, op = task.point, task.point.op
-        if type(op) is Read:
+        if kind == READ_FAILS:
+            state, point = _ledger_fails(state, task)
+        elif type(op) is Read:
             point = point.after(*self._read(state, point))
         elif type(op) is Write:
             return self._write(state, w, task, kind)
@@ -254,7 +261,8 @@ class System:
         elif type(op) is Prune:
             ledger, arrows = self.books.prune(state.ledger, state.now)
             self.arrows |= arrows
-            state, point = _with_ledger(state, ledger, sync=False), point.after(None)
+            world = state.world._replace(is_pruned=state.world.is_pruned or bool(arrows))
+            state, point = _with_ledger(state._replace(world=world), ledger, sync=False), point.after(None)
         else:
             point = self._inspect(state, point)
         return state, task._replace(point=point)
@@ -263,7 +271,7 @@ class System:
         self.books.load(state.ledger, state.now, self.absent(state))
         if type(point.op) is not Ask:
             found = point.op.function(state.world)
-            return point.after((repr(found), state.ledger if found else None), found)
+            return point.after((repr(found), state.ledger, self.absent(state)) if found else None, found)
         entry = self.shop.ledger.get(point.op.question["id"])
         verdict = truth(state.world, self.far, entry) if entry.status == "in_doubt" else None
         reply = verdict and point.op.read({"applied": isinstance(verdict, Applied), "update": verdict.update})
@@ -282,16 +290,18 @@ class System:
             state = _with_ledger(state, ledger, sync=op.sync)
             state = state._replace(world=invariants.after_write(self, state, state.workers[w], point, written, kind))
         if kind in (WRITE_FAILS, ACK_LOST):
-            if written is None:
-                state = state._replace(world=invariants.after_silence(state.world, state.ledger, task))
-            return state, task._replace(point=point.after("error", LedgerError("the ledger is down")))
+            silenced, point = _ledger_fails(state, task)
+            return state if written else silenced, Task(point) if op.step == "outcome" else task._replace(point=point)
         point = point.after(key, written)
-        return state, Task(point, holder) if holder and written else task._replace(point=point)
+        takes_or_ends_a_hold = written and op.step in ("intent", "outcome")
+        return state, Task(point, holder) if takes_or_ends_a_hold else task._replace(point=point)
 
     def _act(self, state, job, task, kind):
         point, world, key = task.point, state.world, task.point.op.key
         if kind == CANCELLED:
             return state, point.after(kind, NotStarted(Cancelled()))
+        if point.op.start_by is not None and state.now >= point.op.start_by and not task.lapsed:
+            return state, point.after("too late", NotStarted(None))  # a holder can freeze after this look at the clock
         send, reply = Send(point.wish, key, task.lapsed, job.turn), NoReply
         invariants.before_send(self, state, send)
         if kind in (REFUSED, TURNED_AWAY):
@@ -303,6 +313,11 @@ class System:
             reply = NoReply if kind == REPLY_LOST else reply
         result = {point.wish.effect: reply} if point.wish.verb == "do" else None
         return state._replace(world=world), point.after(reply, reply() if isinstance(reply, type) else result)
+
+
+def _ledger_fails(state, task):
+    world = invariants.after_silence(state.world, task)
+    return state._replace(world=world), task.point.after("error", LedgerError("the ledger is down"))
 
 
 def _with_ledger(state, ledger, *, sync):

@@ -74,6 +74,8 @@ class World(NamedTuple):
     committed: frozenset = frozenset()  # receipts whose commit was reported
     passed_over: frozenset = frozenset()  # (entry id, attempts) that a rollback closed as not applied
     verdicts: frozenset = frozenset()  # the doubts that a person was told are settled
+    is_pruned: bool = False
+    claims: int = 0  # the decisions that have been written, which makes each token new
     told: tuple = ()  # (turn, receipt, the reply's metadata) that a model was given
 
     def of(self, effect):
@@ -89,7 +91,7 @@ class World(NamedTuple):
         return any(send.wish.verb == "promote" and send.wish.of_key == key for _, send in self.landed)
 
     def has_strays(self, effect):
-        return any(send.stray and send.wish.effect == effect for _, send in self.landed)
+        return any(send.stray and send.wish.effect == effect for _, send in (*self.landed, *self.flying))
 
     def plus(self, field, item):
         return self._replace(**{field: getattr(self, field) | {item}})
@@ -126,7 +128,7 @@ def _do(world, far, landing, now):
 
 def _follow_up(world, far, landing, now):
     verb, effect, of_key = landing.send.wish[:3]
-    copies = [other for other in world.landed if other.send.key == landing.send.key]
+    copies = [other for other in world.landed if other.send.wish[:3] == landing.send.wish[:3]]
     target = next((other for other in world.standing if other.send.key == of_key), None)
     if copies and not far.repeatable:
         return _twice(world, far, [*copies, landing], now, "no wrong undo")
@@ -151,7 +153,8 @@ def _twice(world, far, landings, now, invariant):
     """A stray excuses a repeat, unless the far end still remembers its key, and the guard could have kept to that."""
     verb, effect = landings[0].send.wish[:2]
     moved_on = verb == "do" and effect in world.reopened
-    strays = [send for _, send in landings if send.stray]
+    keys = [send.key for _, send in landings]
+    strays = [send for _, send in (*world.landed, *landings) if send.stray and send.key in keys]
     if effect in world.excused or any(moved_on or not world.remembers(far, send.key, now) for send in strays):
         return world.plus("excused", effect)
     raise Broken(invariant, f"{landings[-1].receipt} repeats {landings[0].receipt}")

@@ -3,7 +3,7 @@
 from guardednodes._ledger.store import Found
 from guardednodes._model.changes import HOLDER_GONE
 from guardednodes._model.machines import PAYLOADS, Event
-from guardednodes._model.predicates import UNDOABLE, UNFINISHED, is_open
+from guardednodes._model.predicates import UNDOABLE, UNFINISHED, is_open, rests_on_word
 
 
 class MemoryStore:
@@ -23,6 +23,8 @@ class MemoryStore:
 
     def save(self, swaps, marks, *, sync):
         if any(getattr(self.records.get(old.id), "version", 0) != old.version for old, _ in swaps):
+            return False
+        if any(mark.is_conditional and self.marks.get(mark.id) != mark.old for mark in marks):
             return False
         for old, new in swaps:
             if new is None:
@@ -59,7 +61,8 @@ class MemoryStore:
     def _prunable(self, record):
         uncommitted = record.status == "done" and not record.decision and record.kind in UNDOABLE
         awaited = record.parent in self.records and self.records[record.parent].decision in UNFINISHED
-        return not (record.pruned or record.may_repeat or is_open(record) or uncommitted or awaited)
+        is_bare = record.pruned and not record.history
+        return not (is_bare or record.may_repeat or rests_on_word(record) or is_open(record) or uncommitted or awaited)
 
     def close(self):
         pass

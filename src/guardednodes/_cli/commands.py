@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 import json
 import os
@@ -25,6 +26,12 @@ def _open(args: Namespace, *, inert: bool = True) -> Ledger:
     return open_ledger(args.ledger, schema=args.schema, serde=serde, create=False)
 
 
+def _get(ledger: Ledger, id: str) -> Entry:
+    if (entry := ledger.get(id)) is None:
+        raise LedgerError(f"There is no entry {id!r}. `guardednodes list` shows their ids.")
+    return entry
+
+
 def list_entries(args: Namespace) -> int:
     with _open(args) as ledger:
         entries = ledger.entries(name=args.name, status=args.status, thread_id=args.thread, older_than=args.older_than)
@@ -34,17 +41,26 @@ def list_entries(args: Namespace) -> int:
 
 def show(args: Namespace) -> int:
     with _open(args) as ledger:
-        if (entry := ledger.get(args.id)) is None:
-            raise LedgerError(f"There is no entry {args.id!r}. `guardednodes list` shows their ids.")
-        output.print_entry(entry, args.json)
+        output.print_entry(_get(ledger, args.id), args.json)
     return 0
 
 
 def resolve(args: Namespace) -> int:
     with _open(args) as ledger:
-        entry = ledger.resolve(args.id, args.verdict, reason=args.reason, by=args.by)
+        entry = ledger.resolve(_as_seen(ledger, args), args.verdict, reason=args.reason, by=args.by)
     thread = f"thread {entry.thread_id}" if entry.thread_id else "its job"
     return _changed(args, entry, f"is settled as {entry.status}. Resume {thread} to go on.")
+
+
+def dismiss(args: Namespace) -> int:
+    with _open(args) as ledger:
+        entry = ledger.dismiss(_as_seen(ledger, args), reason=args.reason, by=args.by)
+    return _changed(args, entry, "has had its alert dismissed.")
+
+
+def _as_seen(ledger: Ledger, args: Namespace) -> Entry | str:
+    id: str = args.id
+    return id if args.seen is None else dataclasses.replace(_get(ledger, id), seen=args.seen.strip().lower())
 
 
 def redo(args: Namespace) -> int:

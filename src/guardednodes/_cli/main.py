@@ -107,6 +107,9 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--reason", required=True, type=_reason, help="why, for the entry's history")
         sub.add_argument("--by", metavar="WHO", help="who, if not user@host")
 
+    def seen(sub: Any) -> None:
+        sub.add_argument("--seen", metavar="TOKEN", help="from show: refuse if the entry has moved on since")
+
     sub = command("list", commands.list_entries, "list entries, oldest first")
     sub.add_argument("--status", choices=_STATUSES, type=lambda text: text.lower().replace("-", "_"))
     sub.add_argument("--name", help="the effect's name")
@@ -125,13 +128,18 @@ def _parser() -> argparse.ArgumentParser:
         "--not-applied", dest="verdict", action="store_const", const=NotApplied(), help="it did not happen"
     )
     signed(sub)
+    seen(sub)
+
+    sub = command("dismiss", commands.dismiss, "close an alert that has been dealt with", takes_id=True)
+    signed(sub)
+    seen(sub)
 
     signed(command("redo", commands.redo, "permit one deliberate repeat, under a new key", takes_id=True))
 
     sub = command("sweep", commands.sweep_doubts, "run the guards' reconcile over their doubts")
     sub.add_argument("guards", nargs="+", metavar="MODULE:NAME", help="a guard, a list of them, a plan or a graph")
 
-    summary = "exit 1 if there are doubts, stuck rollbacks or unfinished commits"
+    summary = "exit 1 if there are doubts, alerts, stuck rollbacks or unfinished commits"
     age(command("check", commands.check, summary), default=timedelta(0))
 
     sub = command("prune", commands.prune, "drop the payloads and history of settled entries")

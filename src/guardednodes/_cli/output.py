@@ -63,8 +63,13 @@ def _row(entry: Entry) -> tuple[str, ...]:
 
 
 def _status(entry: Entry) -> str:
-    notes = [_OPEN.get(entry.decision or "", entry.decision), "pruned" if entry.pruned else None]
-    if entry.status == "done" and entry.history and entry.history[-1]["event"] == "redo":
+    notes = [
+        _OPEN.get(entry.decision or "", entry.decision),
+        "pruned" if entry.pruned else None,
+        entry.alert and "alert",
+    ]
+    turning_points = [event["event"] for event in entry.history if event["event"] in ("redo", "repeat", "intent")]
+    if entry.status == "done" and turning_points[-1:] == ["redo"]:
         notes.append("redo permitted")
     return ", ".join(filter(None, [entry.status, *notes]))
 
@@ -91,6 +96,8 @@ def print_entry(entry: Entry, in_json: bool) -> None:
         "outcome": _text(entry.update),
         "snapshot": _text(entry.snapshot),
         "error": entry.error,
+        "alert": entry.alert,
+        "seen": entry.seen,
     }
     print(*align([(name, escaped(value)) for name, value in facts.items() if value]), sep="\n")
     if entry.history:

@@ -71,7 +71,7 @@ class Run(Generic[T]):
     def resume(self, value: Any, error: BaseException | None = None) -> None:
         """Hand the pending op's result, or its exception, to the protocol. Never raises."""
         if error is not None and type(self.pending) is Act and not self._started:
-            error = NotStarted(error)
+            error = error if isinstance(error, NotStarted) else NotStarted(error)
         self._started, self.awaitable = False, None
         try:
             op = self._steps.send(value) if error is None else self._steps.throw(error)
@@ -139,8 +139,11 @@ class Run(Generic[T]):
         if self._lapsed:  # others may have given the attempt up already
             self._lapsed = False
             raise LedgerError("Writing the intent took longer than the lease, so nothing was sent. Run again.")
+        op = self.pending
+        if type(op) is Act and op.start_by is not None and self.backend and self.backend.clock() >= op.start_by:
+            raise NotStarted(None)
         self._started = True
-        return self.pending
+        return op
 
     def _complete(self, value: Any, error: BaseException | None = None) -> None:
         if hook and self.pending:
@@ -176,17 +179,20 @@ class Run(Generic[T]):
 
     def _write(self, op: Write) -> Any:
         assert self.backend is not None
-        if op.step != "intent":
+        if op.step == "intent":
+            self.release()
+            self._holder = self.backend.take(op.changes[0].old.id)
+        elif op.step != "outcome":
             return self.backend.write(op)
-        self.release()
-        self._holder = self.backend.take(op.changes[0].old.id)
-        written = None
+        holds_on = False
         try:
-            written = self.backend.write(op, self._holder)
+            written = self.backend.write(op, self._holder if op.step == "intent" else None)
+            holds_on = bool(written) == (op.step == "intent")  # the intent is in, or the outcome must be tried again
         finally:
-            if written is None:
+            if not holds_on:
                 self.release()
-        self._lapsed = written is not None and written[0].lease_until < self.backend.clock()
+        if written and holds_on:
+            self._lapsed = written[0].lease_until < self.backend.clock()
         return written
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._ledger.ledger import Ledger
@@ -13,7 +13,7 @@ from .._model.record import Kind
 from .._model.recovery import Recovery
 from .._protocol.policy import Visit
 from .._protocol.targets import Target
-from .options import check_level, make_follow_ups, make_policy
+from .options import Results, check_level, make_follow_ups, make_policy
 from .selectors import KeySelector, RequestSelector
 
 ATTRIBUTE = "__guardednodes__"
@@ -27,7 +27,7 @@ class Where(NamedTuple):
 
 
 class Guard:
-    def __init__(self, name: str, kind: Kind, accept: Callable[[Any], Any], options: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, kind: Kind, results: Results, options: Mapping[str, Any]) -> None:
         check_level(options)
         self.name: str = options.get("name", name)
         self.recovery: Recovery | None = options.get("recovery")
@@ -35,7 +35,7 @@ class Guard:
         self.backend = self.ledger._backend if self.ledger else None
         self.key = KeySelector(self.name, options["key"]) if "key" in options else None
         self.request = RequestSelector(self.name, options["request"]) if "request" in options else None
-        self.policy = make_policy(self.name, kind, accept, options)
+        self.policy = make_policy(self.name, kind, results, options)
         self.follow_ups = make_follow_ups(self.name, options)
 
     def visit(self, parts: tuple[str, ...], where: Where) -> Visit:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from .._ledger.ledger import Ledger
 from .._model.arguments import require_bool, require_callable, seconds
@@ -52,6 +52,15 @@ class NodeOptions(EffectOptions, total=False):
     trust_flag: bool
 
 
+class Results(NamedTuple):
+    """How one kind of effect gives its result. See `Policy`."""
+
+    accept: Callable[[Any], Any]
+    result_in: Callable[[BaseException], Any]
+
+
+# An undo often ends in a client's call, whose response is no state update.
+_OF_FOLLOW_UPS = Results(lambda result: result if type(result) is dict else None, lambda error: None)
 _DEFAULTS: dict[str, Any] = {
     "on_change": "raise",
     "on_doubt": "raise",
@@ -106,7 +115,7 @@ def check_level(options: Mapping[str, Any]) -> None:
         raise GuardConfigError(f"{what} needs request=, which says what is being asked for.")
 
 
-def make_policy(name: str, kind: Kind, accept: Callable[[Any], Any], options: Mapping[str, Any]) -> Policy:
+def make_policy(name: str, kind: Kind, results: Results, options: Mapping[str, Any]) -> Policy:
     options = {**_DEFAULTS, **options}
     recovery = options.get("recovery")
     gate = recovery if isinstance(recovery, Irreversible) else Irreversible()
@@ -124,7 +133,7 @@ def make_policy(name: str, kind: Kind, accept: Callable[[Any], Any], options: Ma
     return Policy(
         name,
         kind,
-        accept,
+        *results,
         on_change=_one_of(options, "on_change", "raise", "keep"),
         dedupes_for=dedupes_for,
         reconcile=options.get("reconcile"),
@@ -147,12 +156,9 @@ def make_follow_ups(name: str, options: Mapping[str, Any]) -> dict[Kind, FollowU
     if isinstance(recovery, Reversible | Isolated):
         kinds = ("undo",) if isinstance(recovery, Reversible) else ("promote", "discard")
         options = {**{k: options[k] for k in ("on_doubt", "wait") if k in options}, **vars(recovery)}
-    return {kind: FollowUp(make_policy(f"{name}:{kind}", kind, _if_plain, options), options[kind]) for kind in kinds}
-
-
-def _if_plain(result: object) -> object:
-    """An undo often ends in a client's call, whose response is no state update."""
-    return result if type(result) is dict else None
+    return {
+        kind: FollowUp(make_policy(f"{name}:{kind}", kind, _OF_FOLLOW_UPS, options), options[kind]) for kind in kinds
+    }
 
 
 def _one_of(options: Mapping[str, Any], argument: str, *choices: str) -> str:

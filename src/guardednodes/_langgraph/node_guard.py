@@ -8,6 +8,7 @@ from typing import Any
 
 from .._drivers.scope import require_impure
 from .._guard.guard import Guard
+from .._guard.options import Results
 from .._guard.state import MISSING, read
 from .._model.arguments import require_callable
 from .._model.errors import GuardConfigError
@@ -18,7 +19,7 @@ from .._protocol.ops import Act, Steps, call
 from .._protocol.outcome import accepted
 from .._protocol.policy import Outcome
 from .._protocol.visit import visit_recorded, visit_unrecorded
-from . import context, updates
+from . import context, handoffs, updates
 from .flag import is_set
 from .functions import Function
 from .plans.ordering import StepClass
@@ -36,7 +37,7 @@ class NodeGuard(Guard):
         self.step_class: StepClass = "idempotent" if isinstance(recovery, Idempotent) else "irreversible"
         if isinstance(recovery, Isolated | Reversible):
             self.step_class = kind = "isolated" if isinstance(recovery, Isolated) else "reversible"
-        super().__init__(function.name, kind, updates.accept, options)
+        super().__init__(function.name, kind, Results(updates.accept, handoffs.command_in), options)
         if self.step_class == "idempotent":
             self.ledger = self.backend = None  # it runs on every visit, so there is nothing to record
         self.function = function

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from .._model.changes import carry_out
-from .._model.record import Record
+from .._model.record import Absence, Record
 from .._model.views import Codec
 from .._protocol.ops import Read, Seen, Write
 from . import holders
@@ -45,19 +45,22 @@ class Backend(ForkAware):
         """Random, so that a record which was removed and made again can't be taken for the old one."""
         return int.from_bytes(os.urandom(8)) >> 2 | 1 << 62
 
-    def is_gone(self, record: Record, now: float) -> bool:
+    def absence(self, record: Record, now: float) -> Absence | None:
+        """How the holder of a running entry is known to be gone, if it is."""
         if record.status != "running" or holders.is_ours(record.holder or ""):
-            return False
-        return record.lease_until < now or holders.is_dead(record.holder or "")
+            return None
+        return "dead" if holders.is_dead(record.holder or "") else "lapsed" if record.lease_until < now else None
 
     def read(self, op: Read) -> Seen:
         """Most visits are first ones. While the last was, a hopeful read skips its trip to the store."""
         if op.hopeful and time.monotonic() < self._hopeful_until:
-            return Seen({}, (), {}, self.clock())
+            return Seen({}, {}, {}, self.clock())
         records, marks, now = self.store.fetch(op.ids, op.marks)
         if op.hopeful and not records:
             self._hopeful_until = time.monotonic() + _CLOCK_LASTS
-        return Seen(records, [id for id, record in records.items() if self.is_gone(record, now)], marks, now)
+        return Seen(
+            records, {id: how for id, record in records.items() if (how := self.absence(record, now))}, marks, now
+        )
 
     def write(self, op: Write, holder: str | None = None) -> list[Record] | None:
         """`holder` takes the entry that the write sets running."""
@@ -72,13 +75,13 @@ class Backend(ForkAware):
     def _renew(self, held: dict[str, str]) -> None:
         self.store.renew(held, self.now() + self.leases.seconds, self.new_version())
 
-    def scan(self, selection: Selection) -> Iterator[tuple[Record, bool]]:
-        """The matching records, oldest first, each with whether its holder is gone."""
+    def scan(self, selection: Selection) -> Iterator[tuple[Record, Absence | None]]:
+        """The matching records, oldest first, each with its holder's absence."""
         for page in self.store.scan(selection):
             now = self.clock()
             for record in page:
-                if not self.is_gone(record, now):
-                    yield record, False
+                if not self.absence(record, now):
+                    yield record, None
                 # Its holder may only have finished since the page was read, which is no doubt.
                 elif (again := self.store.fetch([record.id], ()).records.get(record.id)) and selection.matches(again):
-                    yield again, again.holder == record.holder and self.is_gone(again, now)
+                    yield again, self.absence(again, now) if again.holder == record.holder else None

@@ -16,10 +16,10 @@ from .._model.arguments import seconds
 from .._model.entry import Entry, EntryStatus
 from .._model.errors import GuardConfigError, LedgerError
 from .._model.predicates import needs_attention
-from .._model.record import Record, Status
+from .._model.record import Absence, Record, Status, awaited_follow_up
 from .._model.text import storable
 from .._model.verdicts import Applied, NotApplied
-from .._model.views import shown_status, to_entry
+from .._model.views import seen_token, shown_status, to_entry
 from .._protocol import operator
 from .._protocol.ops import Read, Steps
 from .backend import Backend
@@ -76,22 +76,33 @@ class Ledger:
         seen = self._backend.read(Read([found]))
         if seen.gone:  # or it only finished just after that read
             seen = self._backend.read(Read([found]))
-        return self._entry(seen.records[found], found in seen.gone) if seen.records else None
+        return self._entry(seen.records[found], seen.gone.get(found)) if seen.records else None
 
     def resolve(
-        self, id: str, verdict: Applied | NotApplied, *, reason: str | None = None, by: str | None = None
+        self, id: str | Entry, verdict: Applied | NotApplied, *, reason: str | None = None, by: str | None = None
     ) -> Entry:
-        """Settle a doubt. On an entry that is being undone or promoted, the verdict is about that."""
+        """Settle a doubt. On an entry that is being undone or promoted, the verdict is about that.
+
+        Given an `Entry`, it refuses if that has moved on since it was read. A second `Applied` amends a person's first.
+        """
         if not isinstance(verdict, Applied | NotApplied):
             raise GuardConfigError(f"The verdict must be Applied(update) or NotApplied(), not {verdict!r}.")
-        return self._run(operator.resolve(self._require(id), verdict, self._backend.codec, _who(by, reason)))
+        if not isinstance(id, Entry) and self._find(id) is None:
+            id = self._waiting_on(id) or id
+        found, token = self._as_seen(id)
+        return self._run(operator.resolve(found, verdict, self._backend.codec, _who(by, reason), token))
+
+    def dismiss(self, id: str | Entry, *, reason: str | None = None, by: str | None = None) -> Entry:
+        """Close an entry's alert, once a person has put the far end right. `check` then stops listing it."""
+        found, token = self._as_seen(id)
+        return self._run(operator.dismiss(found, _who(by, reason), token))
 
     def redo(self, id: str, *, reason: str | None = None, by: str | None = None) -> Entry:
         """Permit one deliberate repeat, under a new key. The next visit makes it."""
         return self._run(operator.redo(self._require(id), _who(by, reason)))
 
     def check(self, older_than: timedelta = timedelta(0)) -> Iterator[Entry]:
-        """The doubts, stuck rollbacks and unfinished commits that have been so for this long."""
+        """The doubts, alerts, stuck rollbacks and unfinished commits that have been so for this long."""
         found = self._backend.scan(Selection(open_since=self._before(older_than)))
         return (self._entry(*pair) for pair in found if needs_attention(*pair))
 
@@ -119,8 +130,22 @@ class Ledger:
         age = seconds(older_than, "older_than")
         return self._backend.now() - age
 
-    def _entry(self, record: Record, gone: bool = False) -> Entry:
-        return to_entry(record, self._backend.codec, gone)
+    def _entry(self, record: Record, gone: Absence | None = None) -> Entry:
+        token = None
+        if awaited := awaited_follow_up(record):
+            seen = self._backend.read(Read([awaited.id]))
+            token = seen_token({**seen.records, record.id: record}, record.id, seen.gone)
+        return to_entry(record, self._backend.codec, gone, token)
+
+    def _as_seen(self, id: str | Entry) -> tuple[str, str | None]:
+        return (self._require(id.id), id.seen) if isinstance(id, Entry) else (self._require(id), None)
+
+    def _waiting_on(self, id: str) -> Entry | None:
+        """Errors name an undo or a promote by its own id, and one that has never been tried has no entry yet."""
+        for record, _ in self._backend.scan(Selection(open_since=self._backend.now())):
+            if (awaited := awaited_follow_up(record)) and awaited.id == str(id).strip().lower():
+                return self._entry(record)
+        return None
 
     def _find(self, id: str) -> str | None:
         if isinstance(id, Entry):

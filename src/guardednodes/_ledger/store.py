@@ -56,7 +56,7 @@ class Store(Protocol):
         """Those of these records and marks that it has, as of one moment."""
 
     def save(self, swaps: Sequence[Swap], marks: Sequence[Mark], *, sync: bool) -> bool:
-        """Write all of it, or none if an `old` has not the stored version. Version 0 stands for no record.
+        """Write all of it, or none if an `old` is not what is stored. Records are compared by version, 0 for none.
 
         Only the fields that differ are written, so a lease that was renewed meanwhile stays renewed.
         """
@@ -77,8 +77,8 @@ class Store(Protocol):
     def prune(self, before: float, version: int, *, dry_run: bool) -> Iterator[tuple[int, float]]:
         """Drop the payloads, error and history of settled records. For each page: how many, and the share covered.
 
-        It passes over what is open, a permitted repeat, undoable work that is not committed, and the follow-ups of an
-        entry whose decision is unfinished.
+        It passes over what is open, a permitted repeat, a failure that rests on a person's word, undoable work that is
+        not committed, and the follow-ups of an entry whose decision is unfinished.
         """
 
     def close(self) -> None:

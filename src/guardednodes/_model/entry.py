@@ -32,3 +32,5 @@ class Entry:
     update: Any = field(repr=False)
     snapshot: Any = field(repr=False)
     history: tuple[dict[str, Any], ...] = field(repr=False)
+    alert: str | None = None
+    seen: str = field(default="", repr=False)

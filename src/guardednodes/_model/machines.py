@@ -1,7 +1,7 @@
 """Every state machine, as a table.
 
 An entry is in one state of each of the `ENTRY_MACHINES`. An event moves every machine whose table names it, and is
-illegal in a state that has no arrow for it. `FLAG_MARK` and `TURN` are the states of the two kinds of mark.
+illegal if a strict one has no arrow for it. `FLAG_MARK` and `TURN` are the states of the two kinds of mark.
 
 The diagrams in docs/protocol.md are drawn from these tables, and the checker takes every arrow.
 """
@@ -13,7 +13,7 @@ from enum import StrEnum, auto
 from typing import Any, Generic, Literal, TypeVar
 
 from .errors import GuardError
-from .record import Decision, Record, Status
+from .record import Alert, Decision, Record, Status
 
 S = TypeVar("S", bound=str)
 
@@ -35,6 +35,7 @@ class Event(StrEnum):
     APPLIED = auto()
     NOT_APPLIED = auto()
     REDO = auto()
+    DISMISSED = auto()
     PRUNED = auto()
     # A commit, a rollback or a mirror does.
     COMMITTING = auto()
@@ -51,9 +52,13 @@ class Event(StrEnum):
     SAME_KEY = auto()
     NEW_KEY = auto()
     KEY_SPENT = auto()
+    KEY_KEPT = auto()
     REPEAT_PERMITTED = auto()
     RESTAGED = auto()
     ON_WORD = auto()
+    DISPUTED = auto()
+    OUTLIVED = auto()
+    SUSPECTED = auto()
     # A visit finds its flag off, and turns it on, or finds it on already.
     TURNED_ON = auto()
     FOUND_ON = auto()
@@ -68,13 +73,13 @@ class IllegalMove(GuardError):
 
 
 class Machine(Generic[S]):
-    """In its `resting` state, if it has one, a machine ignores the events that have no arrow from there."""
+    """A machine that is not `strict` permits or forbids nothing: where it has no arrow, it stays as it is."""
 
-    def __init__(self, name: str, rows: Iterable[tuple[S, Iterable[Event], S]], resting: S | None = None) -> None:
+    def __init__(self, name: str, rows: Iterable[tuple[S, Iterable[Event], S]], *, strict: bool = True) -> None:
         self.name = name
         self.arrows = {(start, event): end for start, events, end in rows for event in events}
         self.events = {event for _, event in self.arrows}
-        self.resting = resting
+        self.strict = strict
 
     def allows(self, state: S, event: Event) -> bool:
         return (state, event) in self.arrows
@@ -82,7 +87,7 @@ class Machine(Generic[S]):
     def after(self, state: S, event: Event) -> S:
         if (end := self.arrows.get((state, event))) is not None:
             return end
-        if state == self.resting:
+        if not self.strict:
             return state
         raise IllegalMove(
             f"{event.value!r} can't happen while the {self.name} is {state or 'undecided'!r}, so nothing was written. "
@@ -99,9 +104,10 @@ class EntryMachine(Machine[S]):
         rows: Iterable[tuple[S, Iterable[Event], S]],
         read: Callable[[Record], S],
         write: Callable[[S], Mapping[str, Any]],
-        resting: S | None = None,
+        *,
+        strict: bool = True,
     ) -> None:
-        super().__init__(name, rows, resting)
+        super().__init__(name, rows, strict=strict)
         self.read, self.write = read, write
 
 
@@ -137,7 +143,8 @@ STATUS: EntryMachine[Status] = EntryMachine(
     write=lambda state: {"status": state},
 )
 
-# What has been decided about the entry's job. No attempt can start while a rollback or a mirror has the entry.
+# What has been decided about the entry's job. No attempt can start while a rollback or a mirror has the entry,
+# and no undo can start unless one has.
 DECISION: EntryMachine[Decision] = EntryMachine(
     "decision",
     [
@@ -152,8 +159,10 @@ DECISION: EntryMachine[Decision] = EntryMachine(
         ("committed", [E.INTENT, E.RESENT, E.REPEAT, E.REDO], "committed"),
         ("committed", [E.RESTAGED], "committing"),
         ("committed", [E.MIRRORING], "mirroring"),
+        ("rolling_back", [E.UNDO, E.UNDONE], "rolling_back"),
         ("rolling_back", [E.ROLLED_BACK, E.REMOVED], ""),
         ("rolling_back", [E.MIRRORING], "mirroring"),
+        ("mirroring", [E.UNDO, E.UNDONE], "mirroring"),
         ("mirroring", [E.MIRRORED, E.CANCELLED], "mirrored"),
         ("mirrored", [E.REDO], ""),
     ],
@@ -162,14 +171,20 @@ DECISION: EntryMachine[Decision] = EntryMachine(
 )
 
 # Whether the next attempt may send the entry's key, or needs that of a new generation. A far end replays what it has
-# stored under a key: a refusal, or a result that has since been undone.
-KeyState = Literal["usable", "spent", "repeat_permitted"]
+# stored under a key: a refusal, or a result that has since been undone. A kept key is one that was refused while a
+# stray could still send it, and is sent again for as long as that is so.
+KeyState = Literal["usable", "kept", "spent", "repeat_permitted"]
+_KEY_FIELDS: dict[KeyState, str] = {"repeat_permitted": "may_repeat", "spent": "key_spent", "kept": "key_kept"}
 GENERATION: EntryMachine[KeyState] = EntryMachine(
     "generation",
     [
         ("usable", [E.SAME_KEY, E.NEW_KEY], "usable"),
+        ("usable", [E.KEY_KEPT], "kept"),
         ("usable", [E.KEY_SPENT], "spent"),
         ("usable", [E.REPEAT_PERMITTED], "repeat_permitted"),
+        ("kept", [E.SAME_KEY, E.NEW_KEY], "usable"),
+        ("kept", [E.KEY_SPENT], "spent"),
+        ("kept", [E.REPEAT_PERMITTED], "repeat_permitted"),
         ("spent", [E.NEW_KEY], "usable"),
         ("spent", [E.KEY_SPENT], "spent"),
         ("spent", [E.REPEAT_PERMITTED], "repeat_permitted"),
@@ -177,37 +192,58 @@ GENERATION: EntryMachine[KeyState] = EntryMachine(
         ("repeat_permitted", [E.KEY_SPENT], "spent"),
         ("repeat_permitted", [E.REPEAT_PERMITTED], "repeat_permitted"),
     ],
-    read=lambda record: "repeat_permitted" if record.may_repeat else "spent" if record.key_spent else "usable",
-    write=lambda state: {"key_spent": int(state == "spent"), "may_repeat": int(state == "repeat_permitted")},
+    read=lambda record: next((state for state, field in _KEY_FIELDS.items() if getattr(record, field)), "usable"),
+    write=lambda state: {field: int(state == stored) for stored, field in _KEY_FIELDS.items()},
 )
 
-# How far the status can be trusted. A person may have looked before the last send landed.
-Evidence = Literal["firm", "unconfirmed"]
+# How far the status can be trusted. A person may have looked before the last send landed, which leaves a failure
+# unconfirmed. An earlier attempt may report, late, that it landed or may have, which disputes what a newer one learns.
+Evidence = Literal["firm", "unconfirmed", "disputed"]
 EVIDENCE: EntryMachine[Evidence] = EntryMachine(
     "evidence",
     [
         ("firm", [E.ON_WORD], "unconfirmed"),
-        ("unconfirmed", [E.INTENT, E.SUCCEEDED, E.REFUSED, E.LOST, E.APPLIED, E.CANCELLED], "firm"),
+        ("firm", [E.DISPUTED], "disputed"),
+        ("unconfirmed", [E.INTENT, E.SUCCEEDED, E.LOST, E.APPLIED, E.CANCELLED], "firm"),
+        ("unconfirmed", [E.DISPUTED], "disputed"),
+        ("disputed", [E.SUCCEEDED, E.APPLIED, E.NOT_APPLIED, E.UNDO], "firm"),
+        ("disputed", [E.ON_WORD], "unconfirmed"),
     ],
-    read=lambda record: "unconfirmed" if record.unconfirmed else "firm",
-    write=lambda state: {"unconfirmed": int(state == "unconfirmed")},
-    resting="firm",
+    read=lambda record: "unconfirmed" if record.unconfirmed else "disputed" if record.disputed else "firm",
+    write=lambda state: {"unconfirmed": int(state == "unconfirmed"), "disputed": None},  # a dispute brings its key
+    strict=False,
 )
 
-# Whether the entry still has the request and the snapshot of its last intent.
+# Whether the entry has the request and the snapshot that an undo would need. Being given a result does not mend that.
 Payloads = Literal["whole", "pruned"]
 PAYLOADS: EntryMachine[Payloads] = EntryMachine(
     "payloads",
     [
         ("whole", [E.PRUNED], "pruned"),
-        ("pruned", [E.INTENT, E.REPEAT, E.APPLIED], "whole"),
+        ("pruned", [E.INTENT, E.REPEAT], "whole"),
     ],
     read=lambda record: "pruned" if record.pruned else "whole",
     write=lambda state: {"pruned": int(state == "pruned")},
-    resting="whole",
+    strict=False,
 )
 
-ENTRY_MACHINES: tuple[EntryMachine[Any], ...] = (STATUS, DECISION, GENERATION, EVIDENCE, PAYLOADS)
+# Whether a person must be told that the world may not be as a job left it. An effect that outlived its rollback is
+# settled by being undone or committed after all. One that may have landed twice, or after its undo, is not.
+ALERT: EntryMachine[Alert] = EntryMachine(
+    "alert",
+    [
+        ("", [E.OUTLIVED], "outlived"),
+        ("", [E.SUSPECTED], "suspected"),
+        ("outlived", [E.UNDONE, E.COMMITTING, E.COMMITTED, E.DISMISSED], ""),
+        ("outlived", [E.SUSPECTED], "suspected"),
+        ("suspected", [E.DISMISSED], ""),
+    ],
+    read=lambda record: record.alert,
+    write=lambda state: {"alert": state},
+    strict=False,
+)
+
+ENTRY_MACHINES: tuple[EntryMachine[Any], ...] = (STATUS, DECISION, GENERATION, EVIDENCE, PAYLOADS, ALERT)
 
 # Which key a thread's flag stands for, as seen by a visit. A flag that is on already says nothing about a new key.
 FlagState = Literal["unmarked", "this_key", "other_key", "no_key"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .record import Decision, Kind, Record, Status
+from .record import Absence, Decision, Kind, Record, Status
 
 UNDOABLE: tuple[Kind, ...] = ("reversible", "isolated")
 UNSETTLED: tuple[Status, ...] = ("running", "in_doubt", "undoing")
@@ -19,8 +19,8 @@ def is_mirrored(record: Record) -> bool:
 
 
 def is_claimed_by(record: Record, token: str) -> bool:
-    """The rollback or mirror with this token is working on it."""
-    return record.claim == token
+    """The rollback or mirror with this token is working on it. A mirror that found it mirrored has no token."""
+    return bool(token) and record.claim == token
 
 
 def is_at_rest(record: Record) -> bool:
@@ -42,6 +42,16 @@ def rests_on_word(record: Record) -> bool:
     return record.status == "failed" and bool(record.unconfirmed)
 
 
+def has_late_result(record: Record) -> bool:
+    """An earlier attempt under its key has succeeded meanwhile, so it is done however the running one ends."""
+    return record.status == "running" and record.result is not None
+
+
+def needs_a_person(record: Record) -> bool:
+    """An earlier key landed, or may have. A look-up or a re-send of the present key can say nothing about that."""
+    return record.status in ("running", "in_doubt") and record.disputed not in (None, record.key)
+
+
 def has_other_request(record: Record, fingerprint: str | None) -> bool:
     """A request that only one side has can't be compared: `request=` was added or dropped since."""
     return record.fingerprint != fingerprint and None not in (record.fingerprint, fingerprint)
@@ -49,9 +59,12 @@ def has_other_request(record: Record, fingerprint: str | None) -> bool:
 
 def is_open(record: Record) -> bool:
     """Somebody still has to finish it."""
-    return record.status in UNSETTLED or record.decision in UNFINISHED
+    return record.status in UNSETTLED or record.decision in UNFINISHED or bool(record.alert)
 
 
-def needs_attention(record: Record, gone: bool) -> bool:
+def needs_attention(record: Record, gone: Absence | None) -> bool:
     """`check` lists it: it is open, and not merely in the hands of a live holder."""
-    return is_open(record) and (gone or record.status != "running" or record.decision in UNFINISHED)
+    is_in_hand = record.status == "running" and not gone
+    return is_open(record) and (
+        not is_in_hand or record.decision in UNFINISHED or bool(record.alert or record.disputed)
+    )

@@ -11,6 +11,8 @@ from .text import label
 Status = Literal["none", "running", "in_doubt", "done", "failed", "undoing", "undone"]
 Kind = Literal["irreversible", "reversible", "isolated", "tool", "undo", "discard", "promote"]
 Decision = Literal["", "committing", "committed", "rolling_back", "mirroring", "mirrored"]
+Alert = Literal["", "outlived", "suspected"]
+Absence = Literal["dead", "lapsed"]  # how a holder is known to be gone: for certain, or only by its lease
 
 
 class Record(NamedTuple):
@@ -46,9 +48,14 @@ class Record(NamedTuple):
     first_sent_at: float = 0.0  # of this key
     ended_at: float = 0.0  # of attempt `last_sent`
     lease_until: float = 0.0
-    not_before: float = 0.0  # until then, a stray copy of an undo may land
+    not_before: float = 0.0  # until then, a second copy of an undo may land
     history: str = ""  # a JSON object a line
     version: int = 0  # random, and new with each write; 0 while the record is not stored
+    # The annex. A released worker neither reads nor writes these, so it may leave them behind the rest.
+    strays: tuple[int, ...] = ()  # attempts under this key whose holders lost their leases, and have not reported
+    key_kept: int = 0  # the key would be spent, but a stray may still send it
+    disputed: str | None = None  # the key of an earlier attempt which reported late that it landed, or may have
+    alert: Alert = ""
 
     @property
     def label(self) -> str:
@@ -65,3 +72,12 @@ def follow_up(record: Record, kind: Kind) -> Record:
 def reversal(record: Record) -> Kind:
     """The follow-up that takes this entry's effect back."""
     return "discard" if record.kind == "isolated" else "undo"
+
+
+def awaited_follow_up(record: Record) -> Record | None:
+    """The blank record of the undo, discard or promote that the entry is waiting on, if there is one."""
+    if record.status == "undoing":
+        return follow_up(record, reversal(record))
+    if record.kind == "isolated" and record.decision == "committing" and record.status == "done" and record.result:
+        return follow_up(record, "promote")
+    return None

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import zlib
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from .changes import HOLDER_GONE
 from .entry import Entry, EntryStatus
-from .record import Record
+from .history import events
+from .predicates import needs_a_person
+from .record import Absence, Record, awaited_follow_up
+
+_ALERTS = {
+    "outlived": "It happened after all, though its rollback or mirror had finished without it, so it still stands.",
+    "suspected": "A late report shows that it may have happened twice, after its undo, or not as a verdict said.",
+}
 
 
 class Codec(Protocol):
@@ -17,14 +28,37 @@ class Codec(Protocol):
     def decode(self, data: bytes | None, record: Record) -> Any: ...
 
 
-def shown_status(record: Record, gone: bool = False) -> EntryStatus:
+def shown_status(record: Record, gone: Absence | None = None) -> EntryStatus:
     if record.status == "none":
         return "failed"
     return "in_doubt" if gone else record.status
 
 
-def to_entry(record: Record, codec: Codec, gone: bool = False) -> Entry:
-    events = [json.loads(line) for line in record.history.splitlines()]
+def alert_of(record: Record) -> str | None:
+    """Why a person should look at the far end, whatever the status says."""
+    dispute = f"Its earlier key {record.disputed} was sent late, and may have landed." if needs_a_person(record) else ""
+    return f"{dispute} {_ALERTS.get(record.alert, '')}".strip() or None
+
+
+def seen_token(records: Mapping[str, Record], id: str, gone: Mapping[str, Absence | None]) -> str:
+    """A digest of all that a person's verdict on the entry rests on. `records` has the follow-up that it awaits, too.
+
+    It stays the same when the loss of a holder, which was plain to see already, is written down.
+    """
+
+    def facts(record: Record) -> list[object]:
+        absence = gone.get(record.id)
+        if record.status == "in_doubt" and record.error == HOLDER_GONE:
+            absence = "lapsed" if record.attempts in record.strays else "dead"
+        outcome = [shown_status(record, gone.get(record.id)), absence, zlib.crc32(record.result or b"")]
+        return [record.id, record.key, record.attempts, *outcome, record.disputed, record.alert]
+
+    awaited = awaited_follow_up(records[id])
+    about = [facts(records[id]), awaited and facts(records.get(awaited.id, awaited))]
+    return hashlib.sha256(repr(about).encode()).hexdigest()[:12]
+
+
+def to_entry(record: Record, codec: Codec, gone: Absence | None = None, seen: str | None = None) -> Entry:
     return Entry(
         id=record.id,
         key=record.key,
@@ -44,7 +78,9 @@ def to_entry(record: Record, codec: Codec, gone: bool = False) -> Entry:
         request=codec.decode(record.request, record),
         update=codec.decode(record.result, record),
         snapshot=codec.decode(record.snapshot, record),
-        history=tuple({**event, "at": _moment(event["at"])} for event in events),
+        history=tuple({**event, "at": _moment(event["at"])} for event in events(record)),
+        alert=alert_of(record),
+        seen=seen or seen_token({record.id: record}, record.id, {record.id: gone}),
     )
 
 

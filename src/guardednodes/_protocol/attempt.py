@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -14,13 +15,16 @@ from .._model.text import summary
 from .._model.verdicts import NotApplied
 from .doubt import escalate
 from .ops import LOOK_AGAIN, Act, Next, NotStarted, Steps, Write
-from .outcome import Failure, accepted, record_failure, record_success
-from .policy import Outcome, Visit
+from .outcome import accepted, record_failure, record_success
+from .policy import Outcome, Policy, Visit
+from .reports import Attempt, Ending
+
+_WITH_NO_ERROR = {Ending.REFUSED: "the effect returned NotApplied", Ending.NOT_SENT: "dedupes_for had run out"}
 
 
 def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, request: bytes | None) -> Change:
     """The change that starts a fresh attempt."""
-    new_key = _needs_new_key(visit, record)
+    new_key = _needs_new_key(visit, record, now)
     generation = record.generation + new_key
     key = visit.key(generation)
     events = [Event.REPEAT if record.status == "done" else Event.INTENT, Event.NEW_KEY if new_key else Event.SAME_KEY]
@@ -44,19 +48,41 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         started_at=now,
         first_sent_at=record.first_sent_at if record.attempts and not new_key else now,
         not_before=0.0,
+        strays=() if new_key else record.strays,
+        disputed=None,
     )
 
 
-def _needs_new_key(visit: Visit, record: Record) -> bool:
+def is_key_held(policy: Policy, record: Record, now: float) -> bool:
+    """A stray may still send the key of this failed entry, and the far end would still know it for a repeat."""
+    if not record.strays or record.status != "failed" or GENERATION.read(record) == "spent":
+        return False
+    return policy.dedupes_for is not None and now < record.first_sent_at + policy.dedupes_for
+
+
+def _needs_new_key(visit: Visit, record: Record, now: float) -> bool:
     """A key that the far end has seen is sent again only with a request that is known to be the same."""
-    return GENERATION.read(record) != "usable" or (record.attempts > 0 and record.fingerprint != visit.fingerprint)
+    if not record.attempts or is_key_held(visit.policy, record, now):
+        return bool(record.may_repeat)
+    return GENERATION.read(record) != "usable" or record.fingerprint != visit.fingerprint
+
+
+def resend_by(policy: Policy, record: Record) -> float:
+    """The time before which a re-send must start, if it is to do no harm."""
+    if policy.repeatable or policy.dedupes_for is None:
+        return math.inf if policy.repeatable else -math.inf
+    return record.first_sent_at + policy.dedupes_for - policy.in_flight_for
+
+
+def last_copy_lands(policy: Policy, record: Record) -> float:
+    """A repeatable undo that ran twice may have a copy under way until this time, and the next do must wait for it."""
+    return record.ended_at + policy.in_flight_for if policy.repeatable else 0.0
 
 
 def resend(visit: Visit, record: Record) -> Change:
     """The change that sends a doubt again, under the same key."""
-    # An undo that runs again may have a stray copy under way, which the next do must not run into.
-    stray = record.ended_at + visit.policy.in_flight_for if visit.policy.repeatable else 0.0
-    return move(record, Event.RESENT, details=dict(visit.origin or {}), attempts=record.attempts + 1, not_before=stray)
+    fields = {"attempts": record.attempts + 1, "not_before": last_copy_lands(visit.policy, record)}
+    return move(record, Event.RESENT, details=dict(visit.origin or {}), **fields)
 
 
 def attempt(
@@ -64,44 +90,41 @@ def attempt(
 ) -> Steps[Outcome | Literal[Next.LOOK_AGAIN]]:
     """Record the intent, act, and record the outcome."""
     assert visit.act is not None
-    written = yield Write("intent", [change], needs, marks)
+    policy, written = visit.policy, (yield Write("intent", [change], needs, marks))
     if not written:
         return LOOK_AGAIN
     held: Record = written[0]
-    resent = change.event is Event.RESENT
+    resent = Event.RESENT in change.events
+    error: BaseException | None = None
     try:
-        result = yield Act(visit.act, visit.act_is_async, visit.policy.name, held.key)
+        result = yield Act(
+            visit.act, visit.act_is_async, policy.name, held.key, resend_by(policy, held) if resent else None
+        )
     except GeneratorExit:
         raise
     except NotStarted as stopped:
-        error, how = stopped.reason, Failure.NOT_SENT
+        error, ending = stopped.reason, Ending.NOT_SENT
     except BaseException as raised:
-        error, how = raised, Failure.REFUSED if _proves_not_applied(visit, raised) else Failure.LOST
+        if (result := policy.result_in(raised)) is not None:
+            return (yield from record_success(visit, held, resent, result))
+        error, ending = raised, Ending.REFUSED if _proves_not_applied(visit, raised) else Ending.LOST
     else:
-        if isinstance(result, NotApplied):
-            return (yield from _returned_refusal(visit, held, result, resent))
-        return (yield from record_success(visit, held, result))
-    ended = yield from record_failure(held, how, summary(error), resent)
-    if not (resent and how is not Failure.LOST and ended and isinstance(error, Exception)):
+        if not isinstance(result, NotApplied):
+            return (yield from record_success(visit, held, resent, result))
+        ending = Ending.REFUSED
+
+    text = _WITH_NO_ERROR[ending] if error is None else summary(error)
+    ended = yield from record_failure(Attempt(visit, held, resent, ending, text))
+    is_whole_story = not resent and (ended is None or ended.attempts != held.attempts or ended.status == "failed")
+    if error is not None and (is_whole_story or ending is Ending.LOST or not (ended and isinstance(error, Exception))):
         raise error
-    return (yield from _after_refused_resend(visit, ended))
-
-
-def _returned_refusal(
-    visit: Visit, held: Record, refusal: NotApplied, resent: bool
-) -> Steps[Outcome | Literal[Next.LOOK_AGAIN]]:
-    ended = yield from record_failure(held, Failure.REFUSED, "the effect returned NotApplied", resent)
-    if not resent:
-        return Outcome("refused", accepted(visit.label, visit.policy.accept, refusal.update), held.key)
+    if is_whole_story:
+        return Outcome("refused", accepted(visit.label, policy.accept, result.update), held.key)
     if ended is None:
         raise LedgerError(f"{visit.label} is in doubt, and the ledger can't be written. Run again later.")
-    return (yield from _after_refused_resend(visit, ended))
-
-
-def _after_refused_resend(visit: Visit, record: Record) -> Steps[Literal[Next.LOOK_AGAIN]]:
-    """A refused re-send proves nothing about the first send."""
-    if record.status == "in_doubt":
-        yield from escalate(visit, record)
+    # This try did nothing, but another may have. Only a refused re-send leaves nothing more to try.
+    if resent and ended.status == "in_doubt" and (error is not None or ending is Ending.REFUSED):
+        yield from escalate(visit, ended)
     return LOOK_AGAIN
 
 

@@ -10,7 +10,7 @@ from .._model.errors import EffectUndone
 from .._model.machines import DECISION, Event
 from .._model.predicates import is_committed, is_mirrored, is_taken_back
 from .._model.record import Record
-from .doubt import await_holder, consult, escalate
+from .doubt import await_holder, confirm_failure, consult, escalate
 from .ops import GO_ON, LOOK_AGAIN, Next, Read, Seen, Steps, Write, report
 from .policy import Visit
 from .standing import require_needs, require_standing
@@ -79,6 +79,8 @@ def _choose(
             if (yield from consult(visit, record, seen.now)) is GO_ON:
                 yield from escalate(visit, record)
             return LOOK_AGAIN
+        if (yield from confirm_failure(visit, record, seen.now)) is LOOK_AGAIN:
+            return LOOK_AGAIN
         if record.status == "done":
             chosen.append((target, record))
     return chosen
@@ -108,13 +110,17 @@ def _commit(chosen: Chosen, *, final: bool) -> Steps[Updates | Literal[Next.LOOK
         if update := (yield from run_follow_up(target, "promote", record)).result:
             updates.append(update)
     if final and stages:
-        yield from _close([target for target, _ in chosen])
+        yield from _close(chosen)
     return updates
 
 
-def _close(targets: Sequence[Target]) -> Steps[None]:
+def _close(chosen: Chosen) -> Steps[None]:
+    """A stage that a redo has made meanwhile was not promoted, so its commit stays unfinished."""
     while True:
-        records, _ = yield from look(targets)
+        now, _ = yield from look([target for target, _ in chosen])
+        records = [
+            new for new, (_, old) in zip(now, chosen, strict=True) if new.kind != "isolated" or new.key == old.key
+        ]
         changes = [move(r, Event.COMMITTED) for r in records if r.decision == "committing"]
         if not changes or (yield Write("close", changes, sync=False)):
             return

@@ -5,22 +5,27 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from .._model.changes import Change, holder_gone, move
+from .._model.changes import Change, holder_gone, if_passed_over, move
 from .._model.errors import EffectInDoubt, EffectRunning, is_control_flow
+from .._model.history import RECONCILE
 from .._model.machines import Event
-from .._model.predicates import rests_on_word
+from .._model.predicates import UNDOABLE, needs_a_person, rests_on_word
 from .._model.record import Record
 from .._model.verdicts import Applied, NotApplied
+from .._model.views import alert_of
 from .ops import GO_ON, LOOK_AGAIN, Next, Seen, Sleep, Steps, Write, call, report
 from .policy import Visit
 from .questions import about_doubt
 
 
+def record_gone(record: Record, seen: Seen) -> Steps[None]:
+    yield Write("doubt", [holder_gone(record, seen.gone[record.id], seen.now)], sync=False)
+
+
 def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
     """One round of waiting on a running entry. The caller then looks again."""
     if record.id in seen.gone:
-        yield Write("doubt", [holder_gone(record, seen.now)], sync=False)
-        return
+        return (yield from record_gone(record, seen))
     if visit.holder is None or visit.holder[0] != record.holder:
         visit.holder = (record.holder, seen.now)
     waited = seen.now - visit.holder[1]
@@ -47,12 +52,12 @@ def wait_out(visit: Visit, record: Record, seconds: float) -> Steps[None]:
 
 def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -> Steps[Next]:
     """Ask `reconcile` about a doubt, once."""
-    if visit.policy.reconcile is None or visit.consulted == record.version:
+    if visit.policy.reconcile is None or visit.consulted == record.version or needs_a_person(record):
         return GO_ON
     verdict = yield from _look_up(visit, record)
     left = in_flight(visit, record, now)
     if isinstance(verdict, Applied) or (verdict and not left):
-        yield from _record_verdict(visit, record, verdict, "reconcile")
+        yield from _record_verdict(visit, record, verdict, RECONCILE)
     elif verdict and patient:
         yield from wait_out(visit, record, left)
     else:
@@ -70,7 +75,7 @@ def confirm_failure(visit: Visit, record: Record, now: float) -> Steps[Next]:
     visit.consulted = record.version
     verdict = yield from _look_up(visit, record)
     if isinstance(verdict, Applied):  # it landed after the person looked
-        yield from _record_verdict(visit, record, verdict, "reconcile")
+        yield from _record_verdict(visit, record, verdict, RECONCILE)
     return LOOK_AGAIN
 
 
@@ -91,6 +96,8 @@ def escalate(visit: Visit, record: Record) -> Steps[None]:
 
 def _next_time(visit: Visit, record: Record) -> str:
     """Why the guard could not settle this doubt, or how it could."""
+    if needs_a_person(record):
+        return f"{alert_of(record)} Look for that key too."
     if (record.error or "").startswith("GraphInterrupt"):
         return (
             "The effect called interrupt(): ask in the pure half instead, "
@@ -112,13 +119,16 @@ def settled(record: Record, result: bytes | None, details: dict[str, Any], *, by
     """The change that a verdict makes: applied with this result, or with none, not applied."""
     if result is None:
         return move(record, Event.NOT_APPLIED, *([Event.ON_WORD] if by_person else []), details=details)
-    return move(record, Event.APPLIED, details=details, result=result, error=None)
+    events = [Event.APPLIED, *if_passed_over(record, record.attempts)]
+    if needs_a_person(record) and record.kind in UNDOABLE:  # its key and payloads may not be those of what happened
+        events.append(Event.PRUNED)
+    return move(record, *events, details=details, result=result, error=None)
 
 
 def _record_verdict(visit: Visit, record: Record, verdict: Applied | NotApplied, by: str) -> Steps[None]:
     applied = isinstance(verdict, Applied)
     result = visit.codec.encode(verdict.update, f"The update of {visit.label}") if applied else None
-    if (yield Write("verdict", [settled(record, result, {"by": by}, by_person=by != "reconcile")])):
+    if (yield Write("verdict", [settled(record, result, {"by": by}, by_person=by != RECONCILE)])):
         yield report("settled", record, detail=f"{'applied' if applied else 'not applied'}, by {by}")
 
 

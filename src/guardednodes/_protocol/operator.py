@@ -1,49 +1,75 @@
-"""What a person can do to an entry: settle it, or permit a repeat."""
+"""What a person can do to an entry: settle it, dismiss its alert, or permit a repeat."""
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Mapping
 from typing import Any
 
-from .._model.changes import holder_gone, move
+from .._model.changes import move
 from .._model.errors import EffectRunning, GuardConfigError, LedgerError
+from .._model.history import is_done_on_word, was_doubted
 from .._model.machines import Event
 from .._model.predicates import UNFINISHED, rests_on_word
-from .._model.record import Record, follow_up, reversal
+from .._model.record import Absence, Record, awaited_follow_up
 from .._model.verdicts import Applied, NotApplied
-from .._model.views import Codec, shown_status
-from .doubt import settled
+from .._model.views import Codec, seen_token, shown_status
+from .doubt import record_gone, settled
 from .ops import Read, Seen, Steps, Write
 
 
-def resolve(id: str, verdict: Applied | NotApplied, codec: Codec, who: dict[str, Any]) -> Steps[Record]:
-    """Settle the entry, or the undo or promote that it is waiting on. Gives the record that was settled."""
+def resolve(
+    id: str, verdict: Applied | NotApplied, codec: Codec, who: dict[str, Any], token: str | None = None
+) -> Steps[Record]:
+    """Settle the entry, or the undo or promote that it is waiting on. Gives the record that was settled.
+
+    `token` says what the person saw. With none, the verdict is about the entry as it is now.
+    """
     while True:
-        seen: Seen = yield Read([id])
-        record = seen.records[id]
-        if waited_on := _waited_on(record):
-            seen = yield Read([waited_on.id])
-            record = seen.records.get(waited_on.id, waited_on)
+        entry, seen = yield from _look_at(id, token)
+        record = entry
+        if awaited := awaited_follow_up(entry):
+            if token is None and (was_doubted(entry) or entry.result is None):
+                raise LedgerError(
+                    f"{entry.label} was in doubt, or had no result, and is now waiting on its {awaited.kind}. "
+                    "So this verdict could be about either, and nothing was changed. The effect needs none now. "
+                    f"For one about the {awaited.kind}, resolve that by its own id, {awaited.id}."
+                )
+            record = seen.records.get(awaited.id, awaited)
         if record.status == "running":
             if record.id not in seen.gone:
                 raise EffectRunning(
                     f"{record.label} is still running, and its holder is alive. "
                     "Wait for it to finish, or stop that worker first."
                 )
-            yield Write("doubt", [holder_gone(record, seen.now)], sync=False)
+            yield from record_gone(record, seen)
             continue
-        result = _result(record, verdict, codec)
-        if written := (yield Write("verdict", [settled(record, result, who, by_person=True)])):
+        result, details = _result(record, verdict, codec), who
+        if record.status == "done" and record.result is not None:
+            details = {**who, "amends": base64.b64encode(record.result).decode()}
+        change = settled(record, result, details, by_person=True)
+        if written := (yield Write("verdict", [change], [entry] if awaited else [])):
             ended: Record = written[0]
             return ended
 
 
-def _waited_on(record: Record) -> Record | None:
-    if record.status == "undoing":
-        return follow_up(record, reversal(record))
-    if record.kind == "isolated" and record.decision == "committing" and record.result is not None:
-        return follow_up(record, "promote")
-    return None
+def _look_at(id: str, token: str | None = None) -> Steps[tuple[Record, Seen]]:
+    """An entry, and the follow-up that it awaits, at one moment. With a token, it must be as that person saw it."""
+    ids = [id]
+    while True:
+        seen: Seen = yield Read(ids)
+        if (record := seen.records.get(id)) is None:
+            raise LedgerError(f"Entry {id} was never tried, and was removed when its rollback finished. Run its job.")
+        if (awaited := awaited_follow_up(record)) is None or awaited.id in ids:
+            break
+        ids = [id, awaited.id]
+    if token is not None and token != seen_token(seen.records, id, seen.gone):
+        waits = f", waiting on its {awaited.kind}, entry {awaited.id}" if awaited else ""
+        raise LedgerError(
+            f"{record.label} has moved on since it was seen, so nothing was changed. It is now "
+            f"{shown_status(record, seen.gone.get(id))}{waits}, after {record.attempts} tries. Look at it again."
+        )
+    return record, seen
 
 
 def _result(record: Record, verdict: Applied | NotApplied, codec: Codec) -> bytes | None:
@@ -51,9 +77,11 @@ def _result(record: Record, verdict: Applied | NotApplied, codec: Codec) -> byte
     # Work that a decision is waiting on may have been done by hand, though no attempt of ours did it.
     owed = record.parent or record.decision == "committing" or rests_on_word(record)
     by_hand = owed and record.status in ("none", "failed")
-    no_result = record.status == "done" and record.result is None
-    if record.status != "in_doubt" and not (isinstance(verdict, Applied) and (by_hand or no_result)):
+    takes_result = record.status == "done" and (record.result is None or is_done_on_word(record))
+    if record.status != "in_doubt" and not (isinstance(verdict, Applied) and (by_hand or takes_result)):
         advice = "To repeat it on purpose, use redo." if record.status == "done" else "Run its job again."
+        if record.alert:
+            advice = "To close its alert, once the far end is put right, use dismiss."
         raise LedgerError(f"{record.label} is {shown_status(record)}, so there is no doubt to settle. {advice}")
     if isinstance(verdict, NotApplied):
         return None
@@ -65,12 +93,23 @@ def _result(record: Record, verdict: Applied | NotApplied, codec: Codec) -> byte
     return codec.encode(dict(update) if isinstance(update, Mapping) else update, f"The update of {record.label}")
 
 
+def dismiss(id: str, who: dict[str, Any], token: str | None = None) -> Steps[Record]:
+    """Close an alert that a person has dealt with."""
+    while True:
+        record, seen = yield from _look_at(id, token)
+        if not record.alert:
+            advice = " Its doubt is closed by resolve." if shown_status(record, seen.gone.get(id)) == "in_doubt" else ""
+            raise LedgerError(f"{record.label} has no alert to dismiss.{advice}")
+        if written := (yield Write("dismiss", [move(record, Event.DISMISSED, details=who)])):
+            ended: Record = written[0]
+            return ended
+
+
 def redo(id: str, who: dict[str, Any]) -> Steps[Record]:
     """Permit one more effect for this key, in its next generation."""
     while True:
-        seen: Seen = yield Read([id])
-        record = seen.records[id]
-        if problem := _against_redo(record, id in seen.gone):
+        record, seen = yield from _look_at(id)
+        if problem := _against_redo(record, seen.gone.get(id)):
             raise LedgerError(f"{record.label} can't be redone: {problem}.")
         # A failed entry may still have its key, under which the far end replays a stored error.
         moves_key = [Event.REPEAT_PERMITTED] if record.status == "done" else [Event.KEY_SPENT] * (record.attempts > 0)
@@ -80,9 +119,9 @@ def redo(id: str, who: dict[str, Any]) -> Steps[Record]:
             return ended
 
 
-def _against_redo(record: Record, gone: bool) -> str | None:
+def _against_redo(record: Record, gone: Absence | None) -> str | None:
     status = shown_status(record, gone)
-    if record.parent:
+    if record.parent and not (status == "failed" and record.key_kept):
         return f"it belongs to entry {record.parent}, which is the one to redo"
     if status == "running":
         return "it is still running"

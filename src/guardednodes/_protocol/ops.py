@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
 from typing import Any, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from .._model.changes import Change, Mark
-from .._model.record import Record
+from .._model.record import Absence, Record
 
-Step = Literal["intent", "outcome", "doubt", "verdict", "redo", "mark", "decision", "undoing", "undone", "close"]
+Step = Literal[
+    "intent", "outcome", "doubt", "verdict", "redo", "dismiss", "mark", "decision", "undoing", "undone", "close"
+]
 
 
 class Read(NamedTuple):
@@ -32,15 +34,16 @@ class Read(NamedTuple):
 
 class Seen(NamedTuple):
     records: Mapping[str, Record]
-    gone: Collection[str]  # running entries that have lost their holder
+    gone: Mapping[str, Absence]  # running entries that have lost their holder
     marks: Mapping[str, str]
     now: float
 
 
 class Write(NamedTuple):
-    """Make all the changes, or none if any record here is out of date. Gives the new records, or `None`.
+    """Make all the changes, or none if any record or mark here is out of date. Gives the new records, or `None`.
 
-    An "intent" makes the driver that entry's holder, until the protocol ends or takes another. A write with no `sync`
+    An "intent" makes the driver that entry's holder, until its "outcome" is through or the protocol ends.
+    A write with no `sync`
     can be lost in a power cut, until any later write is synced.
     """
 
@@ -65,12 +68,13 @@ class Act(NamedTuple):
     is_async: bool
     name: str
     key: str | None
+    start_by: float | None = None  # on the ledger's clock
 
 
 class NotStarted(Exception):
-    """An `Act` was stopped by `reason`, such as a cancellation, before its function was called."""
+    """An `Act`'s function was never called. `reason` is what stopped it, or None if `start_by` had passed."""
 
-    def __init__(self, reason: BaseException) -> None:
+    def __init__(self, reason: BaseException | None) -> None:
         self.reason = reason
 
 

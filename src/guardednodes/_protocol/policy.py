@@ -22,6 +22,7 @@ class Policy:
     name: str
     kind: Kind
     accept: Callable[[Any], Any]  # a result in the form to record; raises TypeError if it can't be one
+    result_in: Callable[[BaseException], Any]  # the result that an exception carries, as a handoff does, or None
     on_change: str
     dedupes_for: float | None
     reconcile: Callable[[Entry], Any] | None

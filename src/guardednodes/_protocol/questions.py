@@ -13,6 +13,7 @@ from .._model.errors import GuardConfigError, LedgerError
 from .._model.fingerprint import fingerprint, plain
 from .._model.record import Record
 from .._model.verdicts import Applied, NotApplied
+from .._model.views import alert_of
 from .ops import Ask
 from .policy import Visit
 
@@ -64,8 +65,11 @@ def about_doubt(visit: Visit, record: Record) -> Ask:
         return Applied(update)
 
     request = visit.entry(record).request
-    text = f"Did {visit.label} happen? Look for key {record.key} at the far end."
-    question = _question("doubt", visit, text, request, [record.key, record.last_sent, record.fingerprint])
+    text = f"Did {visit.label} happen? Look for key {record.key} at the far end. {alert_of(record) or ''}".strip()
+    tied_to = [record.key, record.last_sent, record.fingerprint]
+    if record.disputed:  # an answer from before the late report did not allow for it
+        tied_to += [record.disputed, record.ended_at]
+    question = _question("doubt", visit, text, request, tied_to)
     return Ask({**question, "key": record.key, "error": record.error}, read)
 
 

@@ -9,6 +9,12 @@ from .._model.fingerprint import differing_fields, plain
 from .._model.record import Record
 from .policy import Visit
 
+_STANDING = {
+    "done": "was already done",
+    "running": "is already running",
+    "in_doubt": "may already be done",
+    "failed": "may still be sent, by a worker that lost its lease,",
+}
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
 _brief.maxdict = _brief.maxlist = 12
@@ -27,7 +33,9 @@ def stored_request(visit: Visit) -> bytes | None:
 
 
 def conflict(visit: Visit, record: Record) -> KeyConflict:
-    what = {"done": "was already done", "running": "is already running", "in_doubt": "may already be done"}
+    advice = "A new effect needs a new key; on_change='keep' lets the first request stand."
+    if record.status == "failed":
+        advice = f"Once that worker is known to be dead, ledger.redo({record.id!r}) moves the entry to a new key."
     if record.request is None:
         detail = "Its first request has been pruned."
     else:
@@ -36,6 +44,5 @@ def conflict(visit: Visit, record: Record) -> KeyConflict:
         where = f"They differ in {', '.join(fields)}. " if fields else ""
         detail = f"{where}First: {_brief.repr(plain(first))}. Now: {_brief.repr(plain(visit.request))}."
     return KeyConflict(
-        f"{visit.label} {what[record.status]} with another request, so this one was not sent. {detail} "
-        "A new effect needs a new key; on_change='keep' lets the first request stand."
+        f"{visit.label} {_STANDING[record.status]} with another request, so this one was not sent. {detail} {advice}"
     )

@@ -14,9 +14,10 @@ from typing import Any, Literal, NamedTuple
 from .._model.changes import Change, move
 from .._model.errors import CannotUndo, EffectUndone, GuardError, LedgerError, RollbackStuck, is_control_flow
 from .._model.machines import DECISION, Event
-from .._model.predicates import UNDOABLE, is_at_rest, is_claimed_by, is_committed, is_mirrored
+from .._model.predicates import UNDOABLE, is_at_rest, is_claimed_by, is_committed, is_mirrored, needs_a_person
 from .._model.record import Record, follow_up, reversal
 from .._model.text import summary
+from .attempt import last_copy_lands
 from .commit import past_return
 from .doubt import await_holder, confirm_failure, consult, escalate, in_flight, wait_out
 from .ops import GO_ON, LOOK_AGAIN, NewToken, Next, Read, Seen, Steps, Write, report
@@ -24,6 +25,7 @@ from .standing import require_standing
 from .targets import Target, look, run_follow_up
 
 Tokens = Mapping[str, str]  # entry id: the rollback that it is part of
+_NO_PAYLOADS = "was pruned, or never had what its undo needs"
 
 
 class Reverted(NamedTuple):
@@ -64,7 +66,9 @@ def decide_mirror(targets: Sequence[Target]) -> Steps[Tokens]:
         records, seen = yield from look(targets)
         if (yield from _confirm_irreversible(targets, records, seen.now)) is LOOK_AGAIN:
             continue
-        if reasons := [f"{record.label} {why}" for record in records if (why := _no_way_back(record))]:
+        if reasons := [
+            f"{r.label} {why}" for t, r in zip(targets, records, strict=True) if (why := _no_way_back(t, r))
+        ]:
             raise CannotUndo(
                 f"The mirror undid nothing: {'; '.join(reasons)}. Put it right with a new effect of its own, "
                 "or mirror a plan of the other steps."
@@ -81,7 +85,9 @@ def _confirm_irreversible(targets: Sequence[Target], records: Sequence[Record], 
     return GO_ON
 
 
-def _no_way_back(record: Record) -> str | None:
+def _no_way_back(target: Target, record: Record) -> str | None:
+    if record.decision == "mirroring":
+        return None  # that mirror has begun to undo, so it must be finished
     if record.repeats:
         return "was redone, and the ledger keeps what an undo needs only for the repeat"
     if is_at_rest(record):
@@ -90,7 +96,18 @@ def _no_way_back(record: Record) -> str | None:
         return f"is irreversible, and {'has' if record.status == 'done' else 'may have'} run"
     if record.kind == "isolated" and is_committed(record):
         return "was promoted"
-    return "was pruned, with what its undo needs" if record.pruned else None
+    return _NO_PAYLOADS if _lacks_payloads(target, record) else None
+
+
+def _lacks_payloads(target: Target, record: Record) -> bool:
+    """A released worker clears `pruned` when the entry is given a result, so the payloads themselves are looked at."""
+    lacks_snapshot = target.visit.policy.snapshot is not None and record.snapshot is None
+    return bool(record.pruned) or lacks_snapshot or (record.fingerprint is not None and record.request is None)
+
+
+def _is_through(record: Record) -> bool:
+    """Nothing is left to undo. An irreversible effect can only have landed under a mirror's claim by a late send."""
+    return is_at_rest(record) or (record.status == "done" and record.kind not in UNDOABLE and is_mirrored(record))
 
 
 def _claim(records: Sequence[Record], event: Event) -> Steps[Tokens | Literal[Next.LOOK_AGAIN]]:
@@ -138,7 +155,7 @@ def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
         if record.status == "undone":
             undo = yield from _undo_record(record)
             return Reverted(target, record, visit.codec.decode(undo.result, undo), fresh)
-        if not is_claimed_by(record, token) or record.status == "none":
+        if not is_claimed_by(record, token) or (_is_through(record) and record.status != "failed"):
             return Reverted(target, record, None, fresh)
         if record.status == "failed":
             if (yield from confirm_failure(visit, record, seen.now)) is GO_ON:
@@ -146,19 +163,32 @@ def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:
         elif record.status == "running":
             yield from await_holder(visit, record, seen)
         elif record.status == "undoing":
-            yield from run_follow_up(target, reversal(record), record)
+            yield from _undo(target, record)
             fresh = True
-            undo = yield from _undo_record(record)
-            change = move(record, Event.UNDONE, Event.KEY_SPENT, not_before=undo.not_before)
-            if (yield Write("undone", [change], sync=False)):
-                if record.repeats:
-                    yield report(
-                        "undone", record, logging.WARNING, "only its repeat: what a redo repeated still stands"
-                    )
-                else:
-                    yield report("undone", record)
         elif record.status == "done" or (yield from _settle_for_undo(target, record, seen)) is GO_ON:
-            yield Write("undoing", [move(record, Event.UNDO)], sync=False)
+            # Synced, or a power cut just now would leave an undo that ran and an entry that does not know of it.
+            yield Write("undoing", [move(record, Event.UNDO)])
+
+
+def _undo(target: Target, record: Record) -> Steps[None]:
+    kind = reversal(record)
+    if _lacks_payloads(target, record) and (undo := (yield from _undo_record(record))).status != "done":
+        raise GuardError(
+            f"{record.label} {_NO_PAYLOADS}. Undo it by hand, then call ledger.resolve({undo.id!r}, Applied())."
+        )
+    outcome = yield from run_follow_up(target, kind, record)
+    if (undo := (yield from _undo_record(record))).status != "done":  # so another worker may be sending it again
+        if outcome.how == "acted":
+            raise LedgerError(f"{undo.label} ran, but the ledger does not have it as done. Run the rollback again.")
+        return
+    not_before = last_copy_lands(target.follow_ups[kind].policy, undo) if undo.attempts > 1 else 0.0
+    if (
+        yield Write("undone", [move(record, Event.UNDONE, Event.KEY_SPENT, not_before=not_before)], [undo], sync=False)
+    ):
+        if record.repeats:
+            yield report("undone", record, logging.WARNING, "only its repeat: what a redo repeated still stands")
+        else:
+            yield report("undone", record)
 
 
 def _undo_record(record: Record) -> Steps[Record]:
@@ -172,7 +202,7 @@ def _settle_for_undo(target: Target, record: Record, seen: Seen) -> Steps[Next]:
     visit, undo = target.visit, target.follow_ups.get(reversal(record))
     if (yield from consult(visit, record, seen.now)) is LOOK_AGAIN:
         return LOOK_AGAIN
-    if undo is None or not undo.policy.repeatable:
+    if undo is None or not undo.policy.repeatable or needs_a_person(record):
         yield from escalate(visit, record)
         return LOOK_AGAIN
     if left := in_flight(visit, record, seen.now):
@@ -185,16 +215,21 @@ def _close(targets: Sequence[Target], tokens: Tokens) -> Steps[Next]:
     """There is more to undo if a send has landed since the rollback passed its entry."""
     records, _ = yield from look(targets)
     ours = [record for record in records if record.claim and is_claimed_by(record, tokens[record.id])]
-    if not all(map(is_at_rest, ours)):
+    if not all(map(_is_through, ours)):
         return LOOK_AGAIN
     if ours and not (yield Write("close", [_closed(record) for record in ours], sync=False)):
         return LOOK_AGAIN
+    for record in ours:
+        if record.status == "done":
+            yield report("late_success", record, logging.ERROR, "it landed during its mirror, and has no undo")
     return GO_ON
 
 
 def _closed(record: Record) -> Change:
     if record.decision != "mirroring":
         return move(record, Event.REMOVED if record.status == "none" else Event.ROLLED_BACK, claim="")
+    if record.status == "done":
+        return move(record, Event.MIRRORED, Event.OUTLIVED, claim="")
     event = Event.MIRRORED if record.status == "undone" else Event.CANCELLED
     return move(record, event, *[Event.KEY_SPENT] * (record.attempts > 0), claim="")
 
@@ -205,7 +240,7 @@ def stuck(targets: Sequence[Target], error: BaseException) -> Steps[RollbackStuc
     remaining = [record for record in records if not is_at_rest(record)]
     fix = str(error)
     if not isinstance(error, GuardError):
-        id = next((record.id for record in remaining if record.status == "undoing"), "its id")
+        id = next((follow_up(r, reversal(r)).id for r in remaining if r.status == "undoing"), "the undo's id")
         fix = (
             f"An undo raised {summary(error)}. The next run sends it again only if the recovery's not_applied=, "
             "repeatable=True, dedupes_for= or reconcile= shows that to be safe. Otherwise look at the far end, "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._model.entry import Entry
 from .._model.views import Codec, to_entry
-from .doubt import await_holder, consult
+from .doubt import consult, record_gone
 from .ops import GO_ON, Read, Seen, Steps
 from .policy import Policy, Visit
 from .targets import follow_up_visit
@@ -20,6 +20,6 @@ def sweep_entry(policy: Policy, codec: Codec, entry: Entry) -> Steps[Entry]:
         seen: Seen = yield Read([entry.id])
         record = seen.records[entry.id]
         if entry.id in seen.gone:
-            yield from await_holder(visit, record, seen)
+            yield from record_gone(record, seen)
         elif record.status != "in_doubt" or (yield from consult(visit, record, seen.now, patient=False)) is GO_ON:
             return to_entry(record, codec)

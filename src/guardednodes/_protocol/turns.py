@@ -1,8 +1,8 @@
 """`PER_TURN`: which turn's entry a tool call belongs to.
 
-A request that the model has not heard the end of must not become a new effect just because the user
-spoke again. So for each thread and request, one mark follows its latest entry, and one mark for each
-turn pins the entry that the turn was given.
+A request that the model has not heard the end of must not become a new effect just because the user spoke again. So for
+each thread and request, one mark follows its latest entry, and one mark for each turn pins the entry that the turn was
+given. Both are synced, since losing either could repeat a payment or lose one.
 """
 
 from __future__ import annotations
@@ -10,14 +10,26 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import NamedTuple
 
 from .._model.changes import Mark
 from .._model.errors import LedgerError
 from .._model.keys import derive
-from .._model.machines import TURN, Event
-from .._model.predicates import rests_on_word
+from .._model.machines import TURN, Event, TurnState
+from .._model.predicates import is_taken, rests_on_word
 from .ops import Read, Report, Seen, Steps, Write
+
+
+class Reply(Enum):
+    """What a conversation shows of the guard's reply to a call."""
+
+    HEARD = auto()
+    UNHEARD = auto()
+    UNKNOWN = auto()  # the turn was trimmed, or summarised away
+
+
+FindReply = Callable[[str, str | None], Reply]  # of a turn's id, and the call's
 
 
 class Turn(NamedTuple):
@@ -37,6 +49,11 @@ class Turn(NamedTuple):
     def pin(self) -> str:
         return derive(self.name, ["turn", *self.parts(self.id)])
 
+    @property
+    def told(self) -> str:
+        """The mark of the key whose success was last returned. A released worker could not read it in `latest`."""
+        return derive(self.name, ["told", *self.before, self.fingerprint])
+
 
 class Latest(NamedTuple):
     origin: str  # the turn in the entry's key
@@ -44,41 +61,56 @@ class Latest(NamedTuple):
     answered: str | None  # the call to which it gave its result in that turn
 
 
-def origin_of(turn: Turn, went_unheard: Callable[[str, str], bool]) -> Steps[str]:
-    """The turn whose entry this call visits. `went_unheard(turn, call)` looks in the message history."""
-    pinned: Seen = yield Read(marks=[turn.pin])
-    if turn.pin in pinned.marks:
-        origin: str = json.loads(pinned.marks[turn.pin])
-        return origin
-    origin = turn.id
-    if latest := (yield from _latest(turn)):
-        id = derive(turn.name, turn.parts(latest.origin))
-        record = (yield Read([id])).records.get(id)
-        unheard = latest.answered is None or went_unheard(latest.turn, latest.answered)
-        still_open = record and (record.status in ("running", "in_doubt") or rests_on_word(record))
-        if latest.turn == turn.id or still_open or (record and record.status == "done" and unheard):
-            origin = latest.origin
-    # Unsynced, since the intent that follows syncs all that came before it.
-    event = Event.BEGAN if origin == turn.id else Event.JOINED
-    marks = [Mark(turn.pin, json.dumps(origin)), _moved(turn, latest, event, origin)]
-    yield Write("mark", marks=marks, sync=False)
-    return origin
+def origin_of(turn: Turn, find_reply: FindReply) -> Steps[str]:
+    """The turn whose entry this call visits. Of two calls that race, the first to write decides for both."""
+    while True:
+        seen: Seen = yield Read(marks=[turn.pin, turn.latest])
+        if turn.pin in seen.marks:
+            pinned: str = json.loads(seen.marks[turn.pin])
+            return pinned
+        origin, event = turn.id, Event.BEGAN
+        if (latest := _latest(turn, seen)) and (yield from _carries_over(turn, latest, find_reply)):
+            origin, event = latest.origin, Event.JOINED
+        marks = [Mark(turn.pin, json.dumps(origin), is_conditional=True), _moved(turn, seen, event, origin)]
+        if (yield Write("mark", marks=marks)) is not None:
+            return origin
 
 
-def note_answer(turn: Turn, origin: str, call_id: str) -> Steps[None]:
+def _carries_over(turn: Turn, latest: Latest, find_reply: FindReply) -> Steps[bool]:
+    """Whether the latest entry has happened, or still may, and the model has not been told that it did."""
+    id = derive(turn.name, turn.parts(latest.origin))
+    seen: Seen = yield Read([id], [turn.told])
+    if latest.turn == turn.id or (record := seen.records.get(id)) is None:
+        return latest.turn == turn.id
+    reply = find_reply(latest.turn, latest.answered)
+    if latest.answered is None:  # the ledger may have failed just as the result was returned
+        is_told = reply is Reply.HEARD
+    else:
+        is_told = reply is not Reply.UNHEARD and (record.status == "done" or seen.marks.get(turn.told) == record.key)
+    return not is_told and (record.status == "done" or is_taken(record) or rests_on_word(record) or bool(record.strays))
+
+
+def note_success(turn: Turn, origin: str, key: str, call_id: str) -> Steps[None]:
+    """The model is about to be told that the effect happened."""
     try:
-        latest = yield from _latest(turn)
-        if latest and latest.origin == origin:
-            yield Write("mark", marks=[_moved(turn, latest, Event.ANSWERED, origin, call_id)], sync=False)
+        while True:
+            seen: Seen = yield Read(marks=[turn.latest])
+            if (latest := _latest(turn, seen)) is None or latest.origin != origin:
+                return
+            marks = [_moved(turn, seen, Event.ANSWERED, origin, call_id), Mark(turn.told, key)]
+            if (yield Write("mark", marks=marks)) is not None:
+                return
     except LedgerError as error:
-        yield Report("unrecorded", turn.name, level=logging.ERROR, detail=f"the next turn will replay it: {error}")
+        detail = f"if its turn is trimmed, the next will replay it: {error}"
+        yield Report("unrecorded", turn.name, level=logging.ERROR, detail=detail)
 
 
-def _latest(turn: Turn) -> Steps[Latest | None]:
-    seen: Seen = yield Read(marks=[turn.latest])
-    return Latest(*json.loads(seen.marks[turn.latest])) if seen.marks else None
+def _latest(turn: Turn, seen: Seen) -> Latest | None:
+    return Latest(*json.loads(seen.marks[turn.latest])) if turn.latest in seen.marks else None
 
 
-def _moved(turn: Turn, latest: Latest | None, event: Event, origin: str, call_id: str | None = None) -> Mark:
-    end = TURN.after("unasked" if latest is None else "asked" if latest.answered is None else "answered", event)
-    return Mark(turn.latest, json.dumps(Latest(origin, turn.id, call_id if end == "answered" else None)))
+def _moved(turn: Turn, seen: Seen, event: Event, origin: str, call_id: str | None = None) -> Mark:
+    latest = _latest(turn, seen)
+    start: TurnState = "unasked" if latest is None else "asked" if latest.answered is None else "answered"
+    moved = Latest(origin, turn.id, call_id if TURN.after(start, event) == "answered" else None)
+    return Mark(turn.latest, json.dumps(moved), is_conditional=True, old=seen.marks.get(turn.latest))

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 from .._model.errors import LedgerError, StaleFlag
-from .._model.predicates import has_other_request, is_taken
+from .._model.predicates import has_other_request, is_taken, needs_a_person
 from .._model.record import Record
 from .._model.text import label
 from .._model.verdicts import NotApplied
 from . import gate
-from .attempt import attempt, intent, resend
+from .attempt import attempt, intent, is_key_held, resend, resend_by
 from .doubt import await_holder, confirm_failure, consult, escalate, wait_out
 from .marks import flag_state, marks_for, state_has_update
 from .ops import GO_ON, LOOK_AGAIN, Act, Next, NotStarted, Read, Report, Seen, Steps, Write, call, report
@@ -31,7 +31,11 @@ def visit_unrecorded(policy: Policy, effect: Act, state: object, skip: bool, par
     try:
         result = yield effect
     except NotStarted as stopped:
+        assert stopped.reason is not None  # it has no `start_by`
         raise stopped.reason from None
+    except Exception as error:
+        if (result := policy.result_in(error)) is None:
+            raise
     refused = isinstance(result, NotApplied)
     yield Report("failed" if refused else "acted", policy.name, effect.key)
     if type(result) is not dict:
@@ -42,16 +46,21 @@ def visit_unrecorded(policy: Policy, effect: Act, state: object, skip: bool, par
 def visit_recorded(visit: Visit) -> Steps[Outcome]:
     """A visit with a ledger. Each round looks at the entry, and every write is conditional on that look."""
     policy = visit.policy
-    ids, marks = (visit.id, *(visit.needs or ())), (visit.mark,) if visit.mark else ()
+    undoes = visit.parent if policy.kind != "promote" else None
+    ids, marks = (visit.id, *([undoes.id] if undoes else visit.needs or ())), (visit.mark,) if visit.mark else ()
     gated = policy.check or policy.confirm or visit.after_gate
     # With no user code before the intent, the first look can assume a new key: if that is wrong, the intent fails.
-    hopeful = not (visit.flag or visit.needs or gated or policy.snapshot)
+    hopeful = not (visit.flag or len(ids) > 1 or gated or policy.snapshot)
     while True:
         seen: Seen = yield Read(ids, marks, hopeful)
         hopeful = False
         record = seen.records.get(visit.id) or visit.blank()
         require_standing(record)
-        needs = require_needs(visit.needs, seen) if visit.needs else ()
+        needs = require_needs(visit.needs, seen) if visit.needs else []
+        if undoes:  # a second copy of an undo, sent once the entry has moved on, could erase what was done since
+            needs = [seen.records[undoes.id]]
+            if (needs[0].status, needs[0].key) != ("undoing", undoes.key):
+                return Outcome("replayed", None, record.key)
         changed = is_taken(record) and has_other_request(record, visit.fingerprint)
         if changed and policy.on_change == "raise":
             raise conflict(visit, record)
@@ -62,7 +71,7 @@ def visit_recorded(visit: Visit) -> Steps[Outcome]:
             yield from await_holder(visit, record, seen)
             continue
         if record.status == "in_doubt":
-            may_resend = not changed and _may_resend(policy, record, seen.now)
+            may_resend = not (changed or needs_a_person(record)) and seen.now < resend_by(policy, record)
             if (yield from consult(visit, record, seen.now, patient=not may_resend)) is LOOK_AGAIN:
                 continue
             if not may_resend:
@@ -72,6 +81,8 @@ def visit_recorded(visit: Visit) -> Steps[Outcome]:
         else:
             if visit.flag and record.status == "none" and flag_state(visit, seen, record.key) == "unmarked":
                 return (yield from _unexplained_flag(visit, record))
+            if is_key_held(policy, record, seen.now) and has_other_request(record, visit.fingerprint):
+                raise conflict(visit, record)
             if record.version and (yield from _hold_back(visit, record, seen.now)) is LOOK_AGAIN:
                 continue
             if gated and (yield from _pass_gate(visit, record)) is LOOK_AGAIN:
@@ -85,12 +96,6 @@ def visit_recorded(visit: Visit) -> Steps[Outcome]:
         outcome = yield from attempt(visit, change, needs, marks_for(visit, seen, change.fields.get("key", record.key)))
         if outcome is not LOOK_AGAIN:
             return outcome
-
-
-def _may_resend(policy: Policy, record: Record, now: float) -> bool:
-    if policy.dedupes_for is None:
-        return policy.repeatable
-    return policy.repeatable or record.first_sent_at + policy.dedupes_for - now > policy.in_flight_for
 
 
 def _replay(visit: Visit, record: Record, seen: Seen) -> Steps[Outcome]:

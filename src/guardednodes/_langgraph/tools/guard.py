@@ -13,16 +13,19 @@ from langchain_core.tools import ToolException
 
 from ..._drivers.scope import require_impure
 from ..._guard.guard import Guard
+from ..._guard.options import Results
 from ..._model.errors import GateRefused, GuardConfigError, InvalidKey, KeyConflict
 from ..._model.keys import Absent, as_text
 from ..._model.recovery import Irreversible
 from ..._model.verdicts import Applied
 from ..._protocol.ops import Steps
-from ..._protocol.turns import Turn, note_answer, origin_of
+from ..._protocol.turns import Turn, note_success, origin_of
 from ..._protocol.visit import visit_recorded
-from .. import context
+from .. import context, handoffs
 from . import defaults, messages
 from .inner import BadArguments, Inner
+
+_HANDOFF = "guardednodes_handoff"  # the one field of a recorded result that was raised, and is raised again on a replay
 
 
 @dataclass
@@ -47,7 +50,7 @@ class ToolGuard(Guard):
             raise GuardConfigError(f"a tool has no flag, so it needs {absent[0]}=.")
         if not isinstance(options.get("recovery", Irreversible()), Irreversible):
             raise GuardConfigError("of the recovery classes, a tool takes only Irreversible(...), for its gate.")
-        super().__init__(inner.tool.name, "tool", self._accept, {"request": dict, **options})
+        super().__init__(inner.tool.name, "tool", Results(self._accept, self._handoff_in), {"request": dict, **options})
         assert self.key is not None and self.request is not None
         self.inner = inner
         self.per_turn = self.key.per_turn
@@ -62,6 +65,9 @@ class ToolGuard(Guard):
     def _accept(self, result: Any) -> Any:
         content, artifact = self._split(result.update if isinstance(result, Applied) else result)
         return self._join(messages.as_objects(content), artifact)
+
+    def _handoff_in(self, error: BaseException) -> Any:
+        return (command := handoffs.command_in(error)) and self._join({_HANDOFF: command})
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         """A pair comes back from the ledger as a list, and a verdict may have given only the content."""
@@ -100,16 +106,18 @@ class ToolGuard(Guard):
         if self.per_turn:
             history = messages.history(call.runtime.state, call.id) if call.runtime else []
             turn = self._turn(parts, where.thread_id, messages.turn_id(history), fingerprint)
-            origin = yield from origin_of(turn, partial(messages.went_unheard, history, turn.latest))
+            origin = yield from origin_of(turn, partial(messages.find_reply, history, turn.latest))
             parts = turn.parts(origin)
         visit = self.visit(parts, where)
         visit.act, visit.act_is_async, visit.state = act, is_async, supplied
         visit.request, visit.fingerprint = request, fingerprint
         outcome = yield from visit_recorded(visit)
-        if self.per_turn:
-            yield from note_answer(turn, origin, call.id or "")
+        if self.per_turn and outcome.how != "refused":
+            yield from note_success(turn, origin, outcome.key or "", call.id or "")
             call.tag = turn.latest
         content, artifact = self._split(outcome.result)
+        if type(content) is dict and content.keys() == {_HANDOFF}:
+            raise handoffs.raised_again(content[_HANDOFF])
         if outcome.how == "replayed" and call.id is not None:
             content = messages.replayed(content, call.id)
         return self._join(content, artifact)

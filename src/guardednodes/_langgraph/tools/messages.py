@@ -13,6 +13,7 @@ from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 from langgraph.types import Command
 
 from ..._guard.state import read
+from ..._protocol.turns import Reply
 
 _TAG = "guardednodes"
 ALREADY_DONE = "This had already been done, so it was not done again. The result at the time:"
@@ -45,19 +46,16 @@ def turn_id(messages: Sequence[BaseMessage]) -> str | None:
     return next((message.id for message in reversed(messages) if isinstance(message, HumanMessage)), None)
 
 
-def went_unheard(messages: Sequence[BaseMessage], tag: str, turn: str, call_id: str) -> bool:
-    """Whether the history shows that a result, though returned, never reached the model.
-
-    A turn that was trimmed or summarised away shows nothing.
-    """
+def find_reply(messages: Sequence[BaseMessage], tag: str, turn: str, call_id: str | None) -> Reply:
+    """Whether the history shows that a success, returned in that turn, reached the model."""
     since = list(dropwhile(lambda message: message.id != turn, messages))
     if not since:
-        return False
+        return Reply.UNKNOWN
     rest = list(takewhile(lambda message: not isinstance(message, HumanMessage), since[1:]))
     if any(message.response_metadata.get(_TAG) == tag for message in rest):
-        return False
+        return Reply.HEARD
     ended = rest and isinstance(rest[-1], AIMessage) and not rest[-1].tool_calls
-    return _asks(rest, call_id) or not ended
+    return Reply.UNHEARD if _asks(rest, call_id) or not ended else Reply.UNKNOWN
 
 
 def reply_in(result: Any) -> ToolMessage | None:

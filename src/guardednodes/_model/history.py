@@ -1,0 +1,36 @@
+"""What an entry's history says. Released workers write these events too, so the answers hold in a mixed fleet."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from .machines import Event
+from .record import Record
+
+RECONCILE = "reconcile"  # the `by` of a verdict that no person gave
+
+
+def events(record: Record) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in record.history.splitlines()]
+
+
+def _since_intent(record: Record) -> list[dict[str, Any]]:
+    found = events(record)
+    starts = [index for index, event in enumerate(found) if event["event"] in (Event.INTENT, Event.REPEAT)]
+    return found[max(starts, default=0) :]
+
+
+def was_doubted(record: Record) -> bool:
+    """Somebody may have seen its effect in doubt."""
+    return any(event["status"] == "in_doubt" for event in _since_intent(record))
+
+
+def is_done_on_word(record: Record) -> bool:
+    """It is done because a person said so, and its result is the one that they gave."""
+    verdicts = [event for event in _since_intent(record) if event["event"] == Event.APPLIED]
+    return record.status == "done" and bool(verdicts) and verdicts[-1].get("by") != RECONCILE
+
+
+def has_had(record: Record, kinds: tuple[Event, ...], since_attempt: int) -> bool:
+    return any(event["event"] in kinds and event["attempt"] >= since_attempt for event in events(record))

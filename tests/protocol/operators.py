@@ -1,0 +1,136 @@
+"""People and scheduled commands, as jobs. They tell the truth, but can take any time between looking and saying."""
+
+import re
+from functools import partial
+from typing import NamedTuple
+
+from guardednodes import Applied, LedgerError, NotApplied
+from guardednodes._model.record import awaited_follow_up
+from guardednodes._protocol import operator
+from guardednodes._protocol.ops import Act
+from guardednodes._protocol.sweep import sweep_entry
+
+from .jobs import Job, entry_id
+from .world import Wish
+
+WHO = {"by": "a person", "reason": None}
+
+
+class Inspect(NamedTuple):
+    """An op of the checker's own: an operator looks at the ledger and the world, and may then take any time."""
+
+    what: str
+    function: object
+
+
+class Prune:
+    """An op of the checker's own, since a prune is one statement and no protocol."""
+
+
+def applied(name, landing):
+    return Applied({} if ":" in name else {name: landing.receipt})
+
+
+def truth(world, far, entry):
+    """What a person finds at the far end. With no `reconcile` to catch it, they wait for a send that is on its way."""
+    keys = [entry.key, *re.findall(r"key ([0-9a-f-]{36})", entry.alert or "")]
+    found = world.under(entry.key) or next((landing for landing in world.standing if landing.send.key in keys), None)
+    if found:
+        return applied(entry.name, found)
+    is_on_its_way = [send.key for _, send in world.flying if send.key in keys]
+    return None if is_on_its_way and (not far.looks_up or is_on_its_way != [entry.key]) else NotApplied()
+
+
+def doubt_id(record):
+    return record.id, record.attempts, record.last_sent, record.error, record.ended_at
+
+
+def person(shop, *, bare=False):
+    """Settles the first doubt, by its entry or by its bare id. Nobody answers a question that they have settled."""
+
+    def look(world):
+        for entry in shop.ledger.entries(status="in_doubt"):
+            record = shop.ledger._backend.store.records[entry.id]
+            if doubt_id(record) not in world.verdicts and (verdict := truth(world, shop.far, entry)):
+                return entry, verdict, record
+
+    def protocol():
+        if found := (yield Inspect("a doubt", look)):
+            entry, verdict, _ = found
+            yield from operator.resolve(
+                entry.id, verdict, shop.ledger._backend.codec, WHO, None if bare else entry.seen
+            )
+
+    job = Job("person by bare id" if bare else "person", protocol)
+    job.is_bare = bare
+    return job
+
+
+def give_results(shop):
+    """Does what the errors advise about a pruned entry: gives it a result."""
+
+    def look(world):
+        entries = shop.ledger.entries(status="done")
+        pruned = [(entry, world.under(entry.key)) for entry in entries if entry.update is None and not entry.parent]
+        return [(entry.id, {entry.name: landing.receipt}) for entry, landing in pruned if landing]
+
+    def protocol():
+        for id, update in (yield Inspect("pruned results", look)):
+            yield from operator.resolve(id, Applied(update), shop.ledger._backend.codec, WHO)
+
+    return Job("result giver", protocol)
+
+
+def undo_by_hand(shop):
+    """Does what the error advises about a pruned entry that a rollback is stuck on."""
+
+    def look(world):
+        records = shop.ledger._backend.store.records
+        stuck = [entry for entry in shop.ledger.entries(status="undoing") if entry.pruned]
+        untried = [(entry, id) for entry in stuck if (id := awaited_follow_up(records[entry.id]).id) not in records]
+        return [(entry, id, [entry.key, *(it.send.key for it in world.of(entry.name))][-1]) for entry, id in untried]
+
+    def protocol():
+        for entry, id, of_key in (yield Inspect("pruned undos", look)):
+            yield Act(partial(Wish, "undo", entry.name, of_key), False, entry.name, id)
+            yield from operator.resolve(entry.id, Applied(), shop.ledger._backend.codec, WHO, entry.seen)
+
+    return Job("undo by hand", protocol)
+
+
+def redo(shop, effects):
+    def protocol():
+        known = yield Inspect("ids", lambda world: [name for name in effects if shop.ledger.get(entry_id(name))])
+        for name in known:
+            try:
+                yield from operator.redo(entry_id(name), WHO)
+            except LedgerError:
+                continue
+
+    return Job("redo", protocol)
+
+
+def dismiss(shop):
+    def protocol():
+        for entry in (yield Inspect("alerts", lambda world: [entry for entry in shop.ledger.check() if entry.alert])):
+            yield from operator.dismiss(entry.id, WHO, entry.seen)
+
+    return Job("dismiss", protocol)
+
+
+def sweep(shop):
+    def protocol():
+        policies = [guard.policy for guard in shop.guards.values()]
+        policies += [follow_up.policy for guard in shop.guards.values() for follow_up in guard.follow_ups.values()]
+        for entry in (yield Inspect("doubts", lambda world: list(shop.ledger.entries(status="in_doubt")))):
+            (policy,) = [policy for policy in policies if policy.name == entry.name]
+            yield from sweep_entry(policy, shop.ledger._backend.codec, entry)
+
+    return Job("sweep", protocol)
+
+
+def prune():
+    def protocol():
+        yield Prune()
+
+    return Job("prune", protocol)

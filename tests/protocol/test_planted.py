@@ -1,0 +1,145 @@
+"""The checker can fail: each of these faults is planted in the real code, one at a time, and is caught."""
+
+import __future__
+
+import inspect
+import textwrap
+
+import pytest
+
+from guardednodes._model import predicates
+from guardednodes._protocol import attempt, commit, operator, outcome, reports, rollback, standing, turns, visit
+
+from .scenarios import SCENARIOS
+from .search import search
+from .story import Counterexample
+
+DONE, HIDDEN, ONCE, UNDO = "no false done", "nothing hidden", "once", "no wrong undo"
+
+# The function, what is replaced in it and by what, the scenario that shows it, and the invariant that breaks first.
+PLANTED = {
+    "a commit's decision is not synced": (
+        commit._commit,
+        ("not in changed])", "not in changed], sync=False)"),
+        "a_commit_then_a_rollback[plain]",
+        UNDO,
+    ),
+    "a rollback's decision is not synced": (
+        rollback._claim,
+        ("changes, joined)", "changes, joined, sync=False)"),
+        "a_rollback_and_a_retry[plain]",
+        DONE,
+    ),
+    "a verdict is not synced": (
+        operator.resolve,
+        ("if awaited else [])", "if awaited else [], sync=False)"),
+        "deliveries_and_a_person[plain]",
+        "progress",
+    ),
+    "an intent is not conditional on its needs": (
+        attempt.attempt,
+        ("[change], needs, marks", "[change], (), marks"),
+        "a_plan_is_overtaken[plain]",
+        DONE,
+    ),
+    "require_needs ignores the generation": (
+        standing.require_needs,
+        (" or record.key != key", ""),
+        "a_plan_is_overtaken[plain]",
+        DONE,
+    ),
+    "a success after an undo raises nothing": (
+        outcome.record_success,
+        ("if ended and (", "if False and ("),
+        "a_rollback_and_a_retry[repeatable]",
+        DONE,
+    ),
+    "a rollback closes without looking again": (
+        rollback._close,
+        ("if not all(map(_is_through, ours))", "if False"),
+        "a_rollback_while_a_holder_is_out[plain]",
+        HIDDEN,
+    ),
+    "first_sent_at is always reset": (
+        attempt.intent,
+        ("record.first_sent_at if record.attempts and not new_key else now", "now"),
+        "the_window_runs_out[dedupes]",
+        ONCE,
+    ),
+    "a refusal always moves the key": (
+        reports._fate_of_key,
+        ("Event.KEY_KEPT", "Event.KEY_SPENT"),
+        "a_holder_is_given_up[dedupes+looks_up]",
+        ONCE,
+    ),
+    "a re-send has no deadline": (
+        attempt.attempt,
+        ("resend_by(policy, held) if resent else None", "None"),
+        "three_deliveries[dedupes]",
+        ONCE,
+    ),
+    "an empty token claims any entry": (
+        predicates.is_claimed_by,
+        ("bool(token) and ", ""),
+        "a_mirrored_job_is_brought_back[plain]",
+        "only our errors",
+    ),
+    "a bare id is filed on the undo": (
+        operator.resolve,
+        ("if token is None and (", "if False and ("),
+        "a_rollback_and_a_person[repeatable]",
+        HIDDEN,
+    ),
+    "an undo runs without its payloads": (
+        rollback._lacks_payloads,
+        ("    lacks_snapshot =", "    return False\n    lacks_snapshot ="),
+        "a_pruned_plan_is_mirrored[plain]",
+        UNDO,
+    ),
+    "a turn's marks are not conditional": (
+        turns.origin_of,
+        ("marks=marks)", "marks=[Mark(*mark[:2]) for mark in marks])"),
+        "twin_calls_after_a_doubt[looks_up]",
+        ONCE,
+    ),
+    "a turn's marks are not synced": (
+        turns.origin_of,
+        ("marks=marks)", "marks=marks, sync=False)"),
+        "twin_calls[plain]",
+        ONCE,
+    ),
+    "an undo is sent after its entry has moved on": (
+        visit.visit_recorded,
+        ('visit.parent if policy.kind != "promote" else None', "None"),
+        "two_rollbacks[repeatable]",
+        UNDO,
+    ),
+}
+
+
+def plant(monkeypatch, function, old, new):
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(old) == 1, f"{function.__name__} has changed, so this fault must be planted another way"
+    made = {}
+    flags = __future__.annotations.compiler_flag
+    exec(compile(source.replace(old, new), "<planted>", "exec", flags), function.__globals__, made)
+    monkeypatch.setattr(function, "__code__", made[function.__name__].__code__)
+
+
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_fault_is_caught(name, monkeypatch):
+    function, edit, scenario, invariant = PLANTED[name]
+    plant(monkeypatch, function, *edit)
+    with pytest.raises(Counterexample) as caught:
+        search(SCENARIOS[scenario])
+    assert caught.value.invariant == invariant, caught.value
+
+
+def test_a_failure_prints_a_shortest_schedule(monkeypatch):
+    function, edit, scenario, _ = PLANTED["a re-send has no deadline"]
+    plant(monkeypatch, function, *edit)
+    with pytest.raises(Counterexample) as caught:
+        search(SCENARIOS[scenario])
+    lines = str(caught.value).splitlines()
+    assert (lines[0], len(lines[2:])) == ("once: a#2 repeats a#1", 11)
+    assert "REPLY LOST" in lines[4] and "a/resent" in lines[-3] and "A LONG WHILE PASSES" in lines[-2]
