@@ -1,9 +1,9 @@
 import os
-import uuid
 
 import pytest
-from support import missing, postgres
+from support import missing, new_ledger_on, postgres
 from support.far_end import FarEnd
+from support.frozen import Frozen
 from support.modes import Mode
 
 from guardednodes import open_ledger
@@ -64,9 +64,7 @@ def pgbouncer_url(postgres_url):
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
 def opener(request, tmp_path):
     """Opens one new ledger, any number of times, on each database in turn."""
-    where = {"path_or_url": tmp_path / "effects.db"}
-    if request.param != "sqlite":
-        where = {"path_or_url": request.getfixturevalue(f"{request.param}_url"), "schema": f"t{uuid.uuid4().hex}"}
+    where = new_ledger_on(request.param, request, tmp_path)
     opened = []
 
     def open_one(**options):
@@ -77,3 +75,12 @@ def opener(request, tmp_path):
     yield open_one
     for ledger in opened:
         ledger.close()
+
+
+@pytest.fixture
+def frozen():
+    """Makes `Frozen` workers, and kills those that the test leaves."""
+    made = []
+    yield lambda *args, **kwargs: made.append(Frozen(*args, **kwargs)) or made[-1]
+    for worker in made:
+        worker.kill()

@@ -1,14 +1,17 @@
 """Settling a doubt, changed requests, and the guard's questions."""
 
+import asyncio
 import json
 import pickle
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, interrupt
-from support.modes import thread
+from support.modes import attempt, thread
+from support.processes import eventually
 from support.shop import DAY, NOW, ORDER, RETRY, chain, charge_node, only
 
 import guardednodes
@@ -22,7 +25,9 @@ from guardednodes import (
     KeyConflict,
     NotApplied,
     answer,
+    current_key,
     guarded_node,
+    guarded_tool,
     idempotency_key,
     sweep,
 )
@@ -249,3 +254,24 @@ def test_sweep_settles_doubts_and_sends_nothing(mode, far, ledger):
     patient = charge_node(far, ledger, mode, reconcile=far.reconcile, in_flight_for=NOW)
     assert [entry.status for entry in sweep(patient)] == ["failed"]
     assert far.effects == ["A"]
+
+
+def test_a_re_send_that_waits_for_a_thread_until_dedupes_for_has_run_out_is_not_sent(far, ledger):
+    @guarded_tool(name="c", key="order_id", ledger=ledger, dedupes_for=timedelta(seconds=2), in_flight_for=NOW)
+    def charge(order_id: str):
+        """Charge."""
+        return far.send(order_id, current_key(), dedupe=True)
+
+    def forget_the_key():
+        eventually(lambda: only(ledger).attempts == 2)
+        time.sleep(max(0, only(ledger).first_sent_at.timestamp() + 2 - time.time()))
+        far.path.write_text(far.path.read_text().replace(only(ledger).key, "forgotten"))
+
+    async def retry_with_a_busy_pool():
+        asyncio.get_running_loop().set_default_executor(pool := ThreadPoolExecutor(1))
+        pool.submit(forget_the_key)
+        await charge.ainvoke({"order_id": "A"})
+
+    far.after.append(TimeoutError())
+    attempt(charge.invoke, {"order_id": "A"})
+    assert (type(attempt(asyncio.run, retry_with_a_busy_pool())), far.effects) == (EffectInDoubt, ["A"])

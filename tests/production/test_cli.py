@@ -1,16 +1,26 @@
 """The command line, for the person on call."""
 
 import dataclasses
+import re
 import sys
 
 import pytest
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.types import Command
+from support.frozen import LEASE
 from support.modes import attempt, thread
 from support.processes import free_port
-from support.shop import NOW, ORDER, RETRY, chain, charge_node
+from support.shop import DAY, NOW, ORDER, RETRY, chain, charge_node
 
-from guardednodes import Reversible, RollbackStuck, SQLiteLedger, guarded_node, idempotency_key, rollback_node
+from guardednodes import (
+    Reversible,
+    RollbackStuck,
+    SQLiteLedger,
+    commit_node,
+    guarded_node,
+    idempotency_key,
+    rollback_node,
+)
 
 A, B = (idempotency_key("shop.charge", order) for order in "AB")
 
@@ -124,6 +134,7 @@ def test_an_encrypted_ledger_is_shown_sealed_until_its_key_is_in_the_environment
         "show a",
         "resolve a --applied --reason x",
         "redo a --reason x",
+        "dismiss a --reason x",
         "prune --older-than 1d",
         "sweep a:b",
     ],
@@ -157,3 +168,35 @@ def test_an_ambiguous_prefix_is_refused(run, far, tmp_path):
         2,
         True,
     )
+
+
+def test_a_verdict_with_the_token_from_show_is_refused_once_the_entry_has_moved_on(cli, far, ledger):
+    node = charge_node(far, ledger, dedupes_for=DAY)
+    far.before.append(ConnectionError())
+    attempt(node, ORDER)
+    token = re.search(r"^seen +(\w+)$", cli("show", A), re.MULTILINE)[1]
+    far.after.extend([ConnectionError()])
+    attempt(node, ORDER)
+    assert "moved on" in cli("resolve", A, "--not-applied", "--seen", token, "--reason", "not there", status=2)
+    (listed,) = cli("list", "--json")
+    cli("resolve", A[:6], "--applied", '{"receipt": "r"}', "--seen", listed["seen"].upper(), "--reason", "there")
+    assert (node(ORDER)["receipt"], far.effects) == ("r", ["A"])
+
+
+def test_an_alert_is_listed_shown_and_dismissed(cli, far, opener, frozen):
+    ledger = opener(lease=LEASE)
+    node = charge_node(far, ledger, reconcile=far.reconcile, in_flight_for=NOW)
+    worker = frozen(ledger, far.before, lambda: node(ORDER))
+    node(ORDER)
+    worker.wake()
+    assert ("done, alert" in cli("check", status=1), "twice" in cli("show", A)) == (True, True)
+    assert "moved on" in cli("dismiss", A, "--seen", "0", "--reason", "x", status=2)
+    cli("dismiss", A, "--reason", "refunded the second charge")
+    assert ("Nothing needs attention" in cli("check"), "refunded the second" in cli("show", A)) == (True, True)
+
+
+def test_a_permitted_redo_is_still_shown_after_a_commit(cli, far, ledger):
+    (node := charge_node(far, ledger, recovery=Reversible(print)))(ORDER)
+    cli("redo", A, "--reason", "asked for")
+    commit_node(node)(ORDER)
+    assert "redo permitted" in cli("list")

@@ -76,7 +76,7 @@ OPEN = {
     *("reply-lost", "request-lost", "unknowable", "email-lost", "refund-lost", "killed-before", "killed-after"),
     *("undo-lost", "undo-refused", "promote-lost"),
 }
-PRUNABLE = {"done", "refused", "denied", "emailed", "refunded", "committed", "undone", "mirrored", "promoted"}
+PRUNABLE = {"done", "refused", "emailed", "refunded", "committed", "undone", "mirrored", "promoted"}
 
 
 class Refused(Exception):

@@ -20,7 +20,7 @@ from .search import search
 from .simulation import simulate
 from .story import Counterexample
 
-BATCH = 50
+BATCH = 20
 
 
 def _search_one(deeper, name):
@@ -56,7 +56,7 @@ def run_simulation(args, pool):
     batches = (range(start, start + BATCH) for start in itertools.count(first, BATCH))
     deadline, faults, excused, seeds = time.monotonic() + 60 * (args.minutes or float("inf")), Counter(), 0, 0
     while True:
-        some = list(itertools.islice(batches, 4 * args.jobs)) if is_open_ended else [[first]]
+        some = list(itertools.islice(batches, 3 * args.jobs)) if is_open_ended else [[first]]
         for result in pool.map(_simulate_batch, some, chunksize=1):
             if isinstance(result, str):
                 sys.exit(result)

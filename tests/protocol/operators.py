@@ -112,7 +112,7 @@ def redo(shop, effects):
 
 def dismiss(shop):
     def protocol():
-        for entry in (yield Inspect("alerts", lambda world: [entry for entry in shop.ledger.check() if entry.alert])):
+        for entry in (yield Inspect("alerts", lambda world: [it for it in shop.ledger.check() if it.alert])):
             yield from operator.dismiss(entry.id, WHO, entry.seen)
 
     return Job("dismiss", protocol)

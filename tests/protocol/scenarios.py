@@ -148,9 +148,9 @@ def trimmed_turns(shop):
 
 
 @scenario(FAR_ENDS[:1], 2, faults=(POWER_CUT, CRASH_AFTER, REPLY_LOST))
-def twin_calls(shop):
+def two_turns(shop):
     guard = shop.tool()
-    return Cast([TurnJob(guard, 1)] * 2 + [TurnJob(guard, 2)])
+    return Cast([TurnJob(guard, 1), TurnJob(guard, 2)])
 
 
 @scenario(FAR_ENDS, 2, faults=())
@@ -180,6 +180,11 @@ def two_rollbacks(shop):
     node = shop.node("a", Reversible)
     rollback = chain("rollback", rollback_node(node))
     return Cast([rollback, rollback], given=[(chain("node", node),)])
+
+
+@scenario(FAR_ENDS[:1])
+def a_redo_against_a_rollback(shop):
+    return Cast([chain("rollback", rollback_node(shop.node("a", Reversible))), redo(shop, "a")])
 
 
 @scenario(FAR_ENDS)

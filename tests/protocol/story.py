@@ -32,7 +32,8 @@ def _op(point):
     if type(op) is Write:
         return f"writes {op.step} " + ", ".join(f"{change.old.name}/{change.events[0]}" for change in op.changes)
     if type(op) in (Act, Call):
-        return f"sends {point.wish.verb} {point.wish.effect}, key {(point.wish.of_key if type(op) is Call else op.key)[:4]}"
+        key = point.wish.of_key if type(op) is Call else op.key
+        return f"sends {point.wish.verb} {point.wish.effect}, key {key[:4]}"
     if type(op) is Sleep:
         return "waits for the holder" if op.for_holder else f"waits {op.seconds:g} s"
     return {"Read": "reads", "Prune": "prunes", "Ask": "asks a person"}.get(type(op).__name__) or f"looks for {op.what}"

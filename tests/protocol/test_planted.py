@@ -7,14 +7,14 @@ import textwrap
 
 import pytest
 
-from guardednodes._model import predicates
-from guardednodes._protocol import attempt, commit, operator, outcome, reports, rollback, standing, turns, visit
+from guardednodes._model import changes, predicates
+from guardednodes._protocol import attempt, commit, operator, outcome, reports, rollback, standing, turns
 
 from .scenarios import SCENARIOS
 from .search import search
 from .story import Counterexample
 
-DONE, HIDDEN, ONCE, UNDO = "no false done", "nothing hidden", "once", "no wrong undo"
+DONE, ONCE, UNDO = "no false done", "once", "no wrong undo"
 
 # The function, what is replaced in it and by what, the scenario that shows it, and the invariant that breaks first.
 PLANTED = {
@@ -22,7 +22,7 @@ PLANTED = {
         commit._commit,
         ("not in changed])", "not in changed], sync=False)"),
         "a_commit_then_a_rollback[plain]",
-        UNDO,
+        DONE,
     ),
     "a rollback's decision is not synced": (
         rollback._claim,
@@ -58,7 +58,7 @@ PLANTED = {
         rollback._close,
         ("if not all(map(_is_through, ours))", "if False"),
         "a_rollback_while_a_holder_is_out[plain]",
-        HIDDEN,
+        "progress",
     ),
     "first_sent_at is always reset": (
         attempt.intent,
@@ -72,6 +72,18 @@ PLANTED = {
         "a_holder_is_given_up[dedupes+looks_up]",
         ONCE,
     ),
+    "a success after a rollback has closed raises no alert": (
+        changes.if_passed_over,
+        ("[Event.OUTLIVED]", "[]"),
+        "an_effect_outlives_its_rollback[plain]",
+        "nothing hidden",
+    ),
+    "an operator is not ready for a removed entry": (
+        operator._look_at,
+        ("seen.records.get(id)", "seen.records[id]"),
+        "a_redo_against_a_rollback[plain]",
+        "only our errors",
+    ),
     "a re-send has no deadline": (
         attempt.attempt,
         ("resend_by(policy, held) if resent else None", "None"),
@@ -82,13 +94,13 @@ PLANTED = {
         predicates.is_claimed_by,
         ("bool(token) and ", ""),
         "a_mirrored_job_is_brought_back[plain]",
-        "only our errors",
+        "progress",
     ),
     "a bare id is filed on the undo": (
         operator.resolve,
         ("if token is None and (", "if False and ("),
         "a_rollback_and_a_person[repeatable]",
-        HIDDEN,
+        DONE,
     ),
     "an undo runs without its payloads": (
         rollback._lacks_payloads,
@@ -105,12 +117,12 @@ PLANTED = {
     "a turn's marks are not synced": (
         turns.origin_of,
         ("marks=marks)", "marks=marks, sync=False)"),
-        "twin_calls[plain]",
+        "two_turns[plain]",
         ONCE,
     ),
-    "an undo is sent after its entry has moved on": (
-        visit.visit_recorded,
-        ('visit.parent if policy.kind != "promote" else None', "None"),
+    "an entry moves on before its undo is recorded": (
+        rollback._undo,
+        ('record))).status != "done":\n        if', 'record))).status == "":\n        if'),
         "two_rollbacks[repeatable]",
         UNDO,
     ),

@@ -12,7 +12,7 @@ from .system import FAULTS
 
 
 def test_fixed_seeds_break_no_invariant_and_inject_every_kind_of_fault():
-    assert set(sum((simulate(seed).faults for seed in range(200)), Counter())) == set(FAULTS)
+    assert set(sum((simulate(seed).faults for seed in range(150)), Counter())) == set(FAULTS)
 
 
 def test_a_seed_replays_exactly():

@@ -1,6 +1,7 @@
 """What the tests share."""
 
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,10 @@ ROOT = Path(__file__).parents[2]
 def missing(reason):
     """Skip for want of a service, except in CI, where that is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def new_ledger_on(database, request, folder):
+    """The arguments for `open_ledger`, on "sqlite", "postgres" or "pgbouncer"."""
+    if database == "sqlite":
+        return {"path_or_url": folder / "effects.db"}
+    return {"path_or_url": request.getfixturevalue(f"{database}_url"), "schema": f"t{uuid.uuid4().hex}"}

@@ -1,8 +1,7 @@
 import contextlib
-import uuid
 
 import pytest
-from support import ROOT
+from support import ROOT, new_ledger_on
 from versions import Version, Worker, released_source
 
 
@@ -16,9 +15,7 @@ def interpreters(tmp_path_factory):
 @pytest.fixture(params=["sqlite", "postgres"])
 def where(request, tmp_path):
     """The place for a ledger, which whoever comes first creates."""
-    if request.param == "sqlite":
-        return {"path_or_url": tmp_path / "effects.db"}
-    return {"path_or_url": request.getfixturevalue("postgres_url"), "schema": f"t{uuid.uuid4().hex}"}
+    return new_ledger_on(request.param, request, tmp_path)
 
 
 @pytest.fixture

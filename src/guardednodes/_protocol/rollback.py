@@ -177,14 +177,13 @@ def _undo(target: Target, record: Record) -> Steps[None]:
             f"{record.label} {_NO_PAYLOADS}. Undo it by hand, then call ledger.resolve({undo.id!r}, Applied())."
         )
     outcome = yield from run_follow_up(target, kind, record)
-    if (undo := (yield from _undo_record(record))).status != "done":  # so another worker may be sending it again
+    # Until the undo is recorded as done, another worker may send it again, and would erase a new do.
+    if (undo := (yield from _undo_record(record))).status != "done":
         if outcome.how == "acted":
             raise LedgerError(f"{undo.label} ran, but the ledger does not have it as done. Run the rollback again.")
         return
     not_before = last_copy_lands(target.follow_ups[kind].policy, undo) if undo.attempts > 1 else 0.0
-    if (
-        yield Write("undone", [move(record, Event.UNDONE, Event.KEY_SPENT, not_before=not_before)], [undo], sync=False)
-    ):
+    if (yield Write("undone", [move(record, Event.UNDONE, Event.KEY_SPENT, not_before=not_before)], sync=False)):
         if record.repeats:
             yield report("undone", record, logging.WARNING, "only its repeat: what a redo repeated still stands")
         else:

@@ -46,21 +46,16 @@ def visit_unrecorded(policy: Policy, effect: Act, state: object, skip: bool, par
 def visit_recorded(visit: Visit) -> Steps[Outcome]:
     """A visit with a ledger. Each round looks at the entry, and every write is conditional on that look."""
     policy = visit.policy
-    undoes = visit.parent if policy.kind != "promote" else None
-    ids, marks = (visit.id, *([undoes.id] if undoes else visit.needs or ())), (visit.mark,) if visit.mark else ()
+    ids, marks = (visit.id, *(visit.needs or ())), (visit.mark,) if visit.mark else ()
     gated = policy.check or policy.confirm or visit.after_gate
     # With no user code before the intent, the first look can assume a new key: if that is wrong, the intent fails.
-    hopeful = not (visit.flag or len(ids) > 1 or gated or policy.snapshot)
+    hopeful = not (visit.flag or visit.needs or gated or policy.snapshot)
     while True:
         seen: Seen = yield Read(ids, marks, hopeful)
         hopeful = False
         record = seen.records.get(visit.id) or visit.blank()
         require_standing(record)
         needs = require_needs(visit.needs, seen) if visit.needs else []
-        if undoes:  # a second copy of an undo, sent once the entry has moved on, could erase what was done since
-            needs = [seen.records[undoes.id]]
-            if (needs[0].status, needs[0].key) != ("undoing", undoes.key):
-                return Outcome("replayed", None, record.key)
         changed = is_taken(record) and has_other_request(record, visit.fingerprint)
         if changed and policy.on_change == "raise":
             raise conflict(visit, record)
