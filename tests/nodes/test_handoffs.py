@@ -1,14 +1,18 @@
 """An effect invokes a subgraph, which acts and then hands off with `Command.PARENT`."""
 
+from typing import Annotated
+
 import pytest
-from langgraph.graph import START, MessagesState, StateGraph
+from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.tools import InjectedToolCallId
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
-from support.agents import asks, call
-from support.modes import thread
+from support.agents import asks, call, replies, tool_node
+from support.modes import attempt, thread
 from support.shop import ORDER, Order, chain, only
 
-from guardednodes import guarded_node, guarded_tool
+from guardednodes import PER_TURN, EffectInDoubt, guarded_node, guarded_tool
 
 
 @pytest.fixture
@@ -61,3 +65,26 @@ def test_through_a_tool_it_is_raised_again_as_it_would_be_unguarded(mode, far, l
     tool = guarded_tool(mode.fn(refund), name="c", key="order_id", ledger=ledger)
     ends = [mode.invoke(shop(ToolNode([tool]), schema=State), {"messages": [asks(call(id))]}) for id in ("c1", "c2")]
     assert ([(end["receipt"], end["attempts"]) for end in ends], far.effects) == ([("rcpt-1", 1)] * 2, ["A"])
+
+
+@pytest.mark.parametrize("key", ["order_id", PER_TURN])
+@pytest.mark.parametrize("has_reply", [True, False])
+def test_a_tools_handoff_answers_each_call_and_no_turns_payment_is_silently_lost(
+    has_reply, key, far, ledger, checkpointer
+):
+    def refund(order_id: str, cents: int, id: Annotated[str, InjectedToolCallId]):
+        """Pay through a subgraph."""
+
+        def pay(state):
+            reply = ToolMessage(far.send("A"), tool_call_id=id)
+            return Command(graph=Command.PARENT, update={"messages": [reply] * has_reply}, goto=END)
+
+        return chain(pay).invoke({})
+
+    graph = tool_node([guarded_tool(refund, name="c", key=key, ledger=ledger)], checkpointer)
+    ends = [attempt(graph.invoke, {"messages": [HumanMessage("pay"), asks(call(id))]}, thread()) for id in "123"]
+    if key is PER_TURN and not has_reply:
+        assert (far.effects, type(ends[-1])) == (["A"], EffectInDoubt)
+    else:
+        assert far.effects == ["A"] * (3 if key is PER_TURN else 1)
+        assert [reply.tool_call_id for reply in replies(ends[-1])] == list("123" * has_reply)

@@ -1,5 +1,8 @@
 """A worker freezes, is given up for lost, and wakes after its entry has moved on."""
 
+import contextlib
+import json
+import sqlite3
 import time
 from datetime import timedelta
 
@@ -232,3 +235,31 @@ def test_an_undo_does_not_run_for_a_late_success_whose_snapshot_was_pruned(far, 
         rollback_node(node)(ORDER)
     ledger.resolve(str(stuck.value).split("resolve('")[1][:36], Applied())
     assert (rollback_node(node)(ORDER), far.effects, list(ledger.check())) == ({"charged": False}, ["A"], [])
+
+
+def test_two_frozen_workers_that_land_under_two_keys_are_listed(far, ledger, make, given_up):
+    node = make(dedupes_for=DAY)
+    first = given_up(node)
+    ledger.redo(ID)
+    second = given_up(node)
+    first.wake()
+    second.wake()
+    assert (far.keys, ["twice" in entry.alert for entry in ledger.check()]) == ([ID, NEXT_KEY], [True])
+
+
+@pytest.mark.parametrize("meanwhile", ["a rollback", "a mistaken verdict"])
+def test_a_late_refusal_of_the_only_send_passes_on(meanwhile, far, ledger, make, frozen):
+    node = make(reconcile=None, recovery=Reversible(lambda entry: None, repeatable=True))
+    worker = frozen(ledger, far.before, lambda: node(ORDER), Refused())
+    rollback_node(node)(ORDER) if meanwhile == "a rollback" else ledger.resolve(ID, Applied())
+    assert (type(worker.wake()[0]), far.effects) == (Refused, [])
+    assert [entry.status for entry in ledger.check()] == ["done"] * (meanwhile == "a mistaken verdict")
+
+
+def test_a_late_success_that_a_released_worker_only_noted_is_not_repeated(far, ledger, make, tmp_path):
+    refuse(far, node := make())
+    far.send("A", ID)
+    line = json.dumps({"at": 0, "event": "late_success", "status": "failed", "attempt": 1, "key": ID})
+    with contextlib.closing(sqlite3.connect(tmp_path / "effects.db")) as db, db:
+        db.execute("UPDATE guardednodes_entries SET history = history || ?", [line + "\n"])
+    assert (node(ORDER)["receipt"], far.effects) == ("rcpt-1", ["A"])

@@ -136,3 +136,24 @@ def test_a_commit_checks_a_persons_word_before_it_passes_a_stage_over(far, ledge
     ledger.resolve(ID, NotApplied())
     commit_node(node)(ORDER)
     assert far.effects == ["A", "publish"]
+
+
+def test_a_verdict_on_a_lapse_that_was_never_written_down_is_not_filed_on_the_undo(far, tmp_path, frozen):
+    ledger = SQLiteLedger(tmp_path / "l.db", lease=LEASE)
+    node = charge_node(far, ledger, recovery=Reversible(lambda entry: far.send("refund"), not_applied=ConnectionError))
+    frozen(ledger, far.after, lambda: node(ORDER)).wake()
+    far.before.append(ConnectionError())
+    attempt(rollback_node(node), ORDER)
+    with pytest.raises(LedgerError, match="own id"):
+        ledger.resolve(ID, Applied({"receipt": "rcpt-1"}))
+    rollback_node(node)(ORDER)
+    assert far.effects == ["A", "refund"]
+
+
+def test_the_entry_in_an_error_about_a_promote_settles_it(far, ledger):
+    (node := charge_node(far, ledger, recovery=Isolated(lambda entry: far.send("publish"), print)))(ORDER)
+    far.after.append(TimeoutError())
+    doubt = [attempt(commit_node(node), ORDER) for _ in range(2)][-1]
+    ledger.resolve(doubt.entry, Applied())
+    commit_node(node)(ORDER)
+    assert (far.effects, list(ledger.check())) == (["A", "publish"], [])

@@ -20,6 +20,9 @@ class _Backend(Backend):
     def absence(self, record, now):
         return self.absent.get(record.holder) if record.status == "running" else None
 
+    def may_have_lapsed(self, record, now):
+        return self.absence(record, now) is not None
+
     def new_version(self):
         return next(self.versions)
 
@@ -73,11 +76,11 @@ class Books:
         versions = tuple(record.version for record in seen.records.values())
         return (versions, str(seen.gone), tuple(seen.marks.items()), now), seen
 
-    def _write(self, snapshot, point, now, holder):
+    def _write(self, snapshot, point, now, holder, absent):
         """The snapshot afterwards, a key for the result, and the result."""
-        self.load(snapshot, now)
+        self.load(snapshot, now, absent)
         self._backend.versions = (
-            self._version(old.id, old.version, repr(rest), now, holder) for old, *rest in point.op.changes
+            self._version(old.id, old.version, repr(rest), now, holder, absent) for old, *rest in point.op.changes
         )
         written = self._backend.write(point.op, holder)
         return self._snapshot(), None if written is None else tuple(record.version for record in written), written

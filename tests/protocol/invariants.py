@@ -28,10 +28,12 @@ def before_send(system, state, send):
     """No wrong undo: what must be so when an undo or a discard leaves."""
     verb, effect, of_key = send.wish[:3]
     world, record = state.world, state.ledger.records.get(entry_id(effect))
-    if verb != "undo" or send.stray or world.excused:
+    if verb != "undo" or send.stray or effect in world.excused:
         return
     target = next((landing.receipt for landing in world.of(effect) if landing.send.key == of_key), None)
-    others = [landing for landing in world.standing if not landing.send.stray]
+    others = [
+        landing for landing in world.standing if not (landing.send.stray or landing.send.wish.effect in world.excused)
+    ]
     faults = {
         "it was not claimed": record.decision not in ("rolling_back", "mirroring") or record.key != of_key,
         "it lacks its payloads": not send.wish.has_payloads,
@@ -78,15 +80,15 @@ def _after_verdict(world, worker, point, old, is_told):
     if not worker.job.is_bare:
         return world
     # The stated exception: a bare id can't say which attempt, or which word from its holder, a verdict was about.
-    was_overtaken = old.attempts != seen.attempts if old.id == seen.id else seen.status == "running"
-    if was_overtaken or world.has_strays(_effect(old)):
+    if old.id == seen.id and (old.attempts != seen.attempts or world.has_strays(_effect(old))):
         world = world.plus("excused", _effect(old)).plus("unreported", _effect(old))
     return world
 
 
 def after_silence(world, task):
     """A stray that dies, or can't write, leaves the ledger no reason to think anything."""
-    return world.plus("unreported", task.holder.partition(",")[0].partition(":")[0]) if task.lapsed else world
+    effect = task.lapsed and task.holder.partition(",")[0].partition(":")[0]
+    return world.plus("unreported", effect) if effect and world.has_strays(effect) else world
 
 
 def ending_of(worker, error, users_own):
@@ -107,7 +109,7 @@ def after_success(state, worker, values, last):
         _require_undone(state, worker)
     elif role != "operator":
         for effect in NAMES:
-            if values.get(effect) and effect not in world.excused | world.unreported:
+            if values.get(effect):
                 world = _require_done(state, world, worker.job, effect, values, last)
     return (
         world._replace(told=(*world.told, (worker.job.turn, values["a"], values["tag"]))) if role == "turn" else world
@@ -128,6 +130,8 @@ def _require_done(state, world, job, effect, values, last):
     receipt, record = values[effect], state.ledger.records.get(entry_id(effect))
     if all(landing.receipt != receipt for landing in world.landed):
         raise Broken("no false done", f"{job.name} reported {receipt}, which never happened")
+    if effect in world.excused | world.unreported:
+        return world
     if any(turn < job.turn and told == receipt for turn, told, _ in world.told):
         raise Broken("no false done", f"{job.name} asked for a new effect, and was given {receipt} again")
     if job.role == "node":  # a rollback may follow at any moment, so only the outcome's own write can tell
@@ -154,7 +158,10 @@ def at_the_end(system, state):
         if worker.ending in ("failed", "dead") and is_owed_a_resume(state, worker):
             raise Broken("progress", f"{worker.job.name} still ends in {worker.error}")
     alerted = {_effect(entry) for entry in listed if entry.alert}
-    is_blocked = any(worker.error in ("LedgerError", "KeyConflict") for worker in state.workers)
+    is_blocked = any(
+        w.error in ("LedgerError", "KeyConflict") and w.ending == "stopped" and w.job.role != "operator"
+        for w in state.workers
+    )
     if (unfinished := [entry for entry in listed if not entry.alert]) and not is_blocked:
         raise Broken("progress", f"{unfinished[0].name} is left {unfinished[0].status} {unfinished[0].decision or ''}")
     for effect in system.shop.guards:

@@ -52,12 +52,12 @@ class Point:
 
     def __init__(self, start, thread, parent=None, key=None, input=None):
         self._start, self._thread, self.parent, self.key, self._input = start, thread, parent, key, input
-        self._children, self.op, self.value, self.error, self.alarms = {}, None, None, None, ()
+        self._children, self.op, self.value, self.error, self.alarms = {}, None, None, None, []
         token = var_child_runnable_config.set({"configurable": {"thread_id": thread}})
         try:
             self._generator = parent._take() if parent else start()
             arrows_since()
-            self.op, self.alarms = self._send(self._generator)
+            self.op = self._send(self._generator, self.alarms)
         except StopIteration as end:
             self.value = end.value
         except BaseException as error:
@@ -73,18 +73,18 @@ class Point:
             self._children[key] = Point(self._start, self._thread, self, key, input)
         return self._children[key]
 
-    def _send(self, generator):
+    def _send(self, generator, alarms):
         is_error = isinstance(self._input, BaseException)
-        op, alarms = generator.throw(self._input) if is_error else generator.send(self._input), ()
+        op = generator.throw(self._input) if is_error else generator.send(self._input)
         while type(op) is Report:
-            alarms += (op.decision,) if op.level >= logging.ERROR else ()
+            alarms += [op.decision] * (op.level >= logging.ERROR)
             op = next(generator)
-        return op, alarms
+        return op
 
     def _take(self):
         """A generator that is paused here."""
         generator, self._generator = self._generator, None
         if generator is None:
             generator = self.parent._take() if self.parent else self._start()
-            self._send(generator)
+            self._send(generator, [])
         return generator

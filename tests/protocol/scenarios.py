@@ -20,6 +20,7 @@ from .system import (
     POWER_CUT,
     REFUSED,
     REPLY_LOST,
+    STEP,
     TURNED_AWAY,
     WHILE,
     WRITE_FAILS,
@@ -99,6 +100,13 @@ def two_holders_are_given_up(shop):
 
 
 @scenario(FAR_ENDS)
+def two_holders_with_two_keys(shop):
+    job = chain("node", shop.node("a", Reversible))
+    given_up = [frozen(job), (settler(shop), WHILE), (settler(shop),)]
+    return Cast([], given=[*given_up, (redo(shop, "a"),), *given_up])
+
+
+@scenario(FAR_ENDS)
 def a_refusal_while_a_holder_is_out(shop):
     node = shop.node("a")
     job = chain("node", node)
@@ -173,6 +181,13 @@ def a_rollback_and_a_person(shop):
     node = shop.node("a", Reversible)
     racing = [chain("rollback", rollback_node(node)), person(shop, bare=True)]
     return Cast(racing, given=[(chain("node", node), REPLY_LOST)])
+
+
+@scenario(FAR_ENDS, faults=(REFUSED,))
+def a_doubt_that_was_never_written_down(shop):
+    node = shop.node("a", Reversible)
+    racing = [chain("rollback", rollback_node(node)), person(shop, bare=True)]
+    return Cast(racing, given=[(chain("node", node), STEP, STEP, STEP, FREEZE, "pause")])
 
 
 @scenario([FarEnd(repeatable=True)], 2, faults=(POWER_CUT, WRITE_FAILS))

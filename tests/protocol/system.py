@@ -11,7 +11,7 @@ from . import invariants
 from .books import Books
 from .operators import Inspect, Prune, applied, person, truth, undo_by_hand
 from .points import Point
-from .world import IN_FLIGHT, WINDOW, NoReply, Refused, Send, Wish, World, arrive
+from .world import IN_FLIGHT, WINDOW, Broken, NoReply, Refused, Send, Wish, World, arrive
 
 # What can become of a send, and of a trip to the ledger.
 # A send that is turned away is refused with nothing stored under its key.
@@ -282,9 +282,9 @@ class System:
         if op.step == "intent":
             (change,) = op.changes
             holder = f"{change.old.name}, attempt {change.fields['attempts']}, worker {w}"
-        written = None
+        written, lapsed = None, ((task.holder, "lapsed"),) * (task.lapsed and op.step == "outcome")
         if kind != WRITE_FAILS:
-            ledger, key, written = self.books.write(state.ledger, point, state.now, holder)
+            ledger, key, written = self.books.write(state.ledger, point, state.now, holder, lapsed)
         if written is not None:
             self.arrows |= point.arrows
             state = _with_ledger(state, ledger, sync=op.sync)
@@ -293,6 +293,13 @@ class System:
             silenced, point = _ledger_fails(state, task)
             return state if written else silenced, Task(point) if op.step == "outcome" else task._replace(point=point)
         point = point.after(key, written)
+        if (
+            written
+            and op.step == "outcome"
+            and written[0].alert not in ("", op.changes[0].old.alert)
+            and not point.alarms
+        ):
+            raise Broken("nothing hidden", "a late report raised an alert, and logged no error")
         takes_or_ends_a_hold = written and op.step in ("intent", "outcome")
         return state, Task(point, holder) if takes_or_ends_a_hold else task._replace(point=point)
 

@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from guardednodes._model import changes, predicates
+from guardednodes._model import changes, history, predicates
 from guardednodes._protocol import attempt, commit, operator, outcome, reports, rollback, standing, turns
 
 from .scenarios import SCENARIOS
@@ -73,7 +73,7 @@ PLANTED = {
         ONCE,
     ),
     "a success after a rollback has closed raises no alert": (
-        changes.if_passed_over,
+        changes.alert_if_rolled_back,
         ("[Event.OUTLIVED]", "[]"),
         "an_effect_outlives_its_rollback[plain]",
         "nothing hidden",
@@ -83,6 +83,18 @@ PLANTED = {
         ("seen.records.get(id)", "seen.records[id]"),
         "a_redo_against_a_rollback[plain]",
         "only our errors",
+    ),
+    "a dispute about another key is forgotten": (
+        reports._if_suspect,
+        (" or record.disputed not in (None, held.key)", ""),
+        "two_holders_with_two_keys[dedupes+looks_up]",
+        "nothing hidden",
+    ),
+    "a lapse that nobody wrote down is forgotten": (
+        history.was_doubted,
+        (" or OUTLASTED_LEASE in event", ""),
+        "a_doubt_that_was_never_written_down[plain]",
+        "nothing hidden",
     ),
     "a re-send has no deadline": (
         attempt.attempt,
@@ -98,7 +110,7 @@ PLANTED = {
     ),
     "a bare id is filed on the undo": (
         operator.resolve,
-        ("if token is None and (", "if False and ("),
+        ("if as_seen is None and (", "if False and ("),
         "a_rollback_and_a_person[repeatable]",
         DONE,
     ),

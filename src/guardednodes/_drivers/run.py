@@ -184,14 +184,14 @@ class Run(Generic[T]):
             self._holder = self.backend.take(op.changes[0].old.id)
         elif op.step != "outcome":
             return self.backend.write(op)
-        holds_on = False
+        keeps_lease = False
         try:
             written = self.backend.write(op, self._holder if op.step == "intent" else None)
-            holds_on = bool(written) == (op.step == "intent")  # the intent is in, or the outcome must be tried again
+            keeps_lease = bool(written) == (op.step == "intent")  # the intent is in, or the outcome must be tried again
         finally:
-            if not holds_on:
+            if not keeps_lease:
                 self.release()
-        if written and holds_on:
+        if written and keeps_lease:
             self._lapsed = written[0].lease_until < self.backend.clock()
         return written
 

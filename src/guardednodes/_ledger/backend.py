@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from .._model.changes import carry_out
+from .._model.history import OUTLASTED_LEASE
 from .._model.record import Absence, Record
 from .._model.views import Codec
 from .._protocol.ops import Read, Seen, Write
@@ -51,6 +52,10 @@ class Backend(ForkAware):
             return None
         return "dead" if holders.is_dead(record.holder or "") else "lapsed" if record.lease_until < now else None
 
+    def may_have_lapsed(self, record: Record, now: float) -> bool:
+        """A renewal leaves no trace of the lapse that it ends, so only an attempt's length can tell."""
+        return record.status == "running" and now - record.started_at > self.leases.seconds
+
     def read(self, op: Read) -> Seen:
         """Most visits are first ones. While the last was, a hopeful read skips its trip to the store."""
         if op.hopeful and time.monotonic() < self._hopeful_until:
@@ -66,7 +71,10 @@ class Backend(ForkAware):
         """`holder` takes the entry that the write sets running."""
         now = self.clock()
         lease = {"holder": holder, "lease_until": now + self.leases.seconds} if holder else {}
-        swaps = [Swap(change.old, carry_out(change, now, self.new_version(), **lease)) for change in op.changes]
+        changes = op.changes
+        if op.step == "outcome" and self.may_have_lapsed(changes[0].old, now):
+            changes = [changes[0]._replace(details={**(changes[0].details or {}), OUTLASTED_LEASE: True})]
+        swaps = [Swap(change.old, carry_out(change, now, self.new_version(), **lease)) for change in changes]
         if not self.store.save([*swaps, *map(Swap, op.unchanged, op.unchanged)], op.marks, sync=op.sync):
             self._hopeful_until = 0.0
             return None

@@ -57,7 +57,7 @@ def holder_gone(record: Record, absence: Absence, now: float) -> Change:
     return move(record, Event.LOST, details={"error": HOLDER_GONE}, error=HOLDER_GONE, **fields)
 
 
-def if_passed_over(record: Record, attempt: int) -> list[Event]:
+def alert_if_rolled_back(record: Record, attempt: int) -> list[Event]:
     """The alert for an attempt that proves to have happened, if a rollback has since closed on its having failed."""
     history_is_lost = record.pruned and record.kind in UNDOABLE
     was_passed_over = history_is_lost or has_had(record, (Event.ROLLED_BACK,), attempt)

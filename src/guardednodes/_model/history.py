@@ -9,6 +9,7 @@ from .machines import Event
 from .record import Record
 
 RECONCILE = "reconcile"  # the `by` of a verdict that no person gave
+OUTLASTED_LEASE = "outlasted_lease"  # on an outcome: its lease could have lapsed for a time, with nobody noting that
 
 
 def events(record: Record) -> list[dict[str, Any]]:
@@ -23,7 +24,13 @@ def _since_intent(record: Record) -> list[dict[str, Any]]:
 
 def was_doubted(record: Record) -> bool:
     """Somebody may have seen its effect in doubt."""
-    return any(event["status"] == "in_doubt" for event in _since_intent(record))
+    return any(event["status"] == "in_doubt" or OUTLASTED_LEASE in event for event in _since_intent(record))
+
+
+def unheeded_success(record: Record) -> str | None:
+    """The key of a late success that a released worker noted beside a refusal, and that no verdict has covered."""
+    found = [event for event in _since_intent(record) if event["event"] in (Event.LATE_SUCCESS, Event.NOT_APPLIED)]
+    return found[-1].get("key") if found and record.status == "failed" and not record.repeats else None
 
 
 def is_done_on_word(record: Record) -> bool:

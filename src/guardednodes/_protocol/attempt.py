@@ -9,7 +9,7 @@ from typing import Literal
 from .._model.changes import Change, Mark, move
 from .._model.errors import LedgerError
 from .._model.machines import GENERATION, Event
-from .._model.predicates import is_committed
+from .._model.predicates import is_committed, is_taken_back
 from .._model.record import Record
 from .._model.text import summary
 from .._model.verdicts import NotApplied
@@ -115,17 +115,27 @@ def attempt(
 
     text = _WITH_NO_ERROR[ending] if error is None else summary(error)
     ended = yield from record_failure(Attempt(visit, held, resent, ending, text))
-    is_whole_story = not resent and (ended is None or ended.attempts != held.attempts or ended.status == "failed")
-    if error is not None and (is_whole_story or ending is Ending.LOST or not (ended and isinstance(error, Exception))):
+    if ending is Ending.LOST or not _may_have_happened_anyway(held, resent, ended):
+        if error is not None:
+            raise error
+        if ending is Ending.REFUSED:
+            return Outcome("refused", accepted(visit.label, policy.accept, result.update), held.key)
+    if error is not None and not (ended and isinstance(error, Exception)):
         raise error
-    if is_whole_story:
-        return Outcome("refused", accepted(visit.label, policy.accept, result.update), held.key)
     if ended is None:
         raise LedgerError(f"{visit.label} is in doubt, and the ledger can't be written. Run again later.")
-    # This try did nothing, but another may have. Only a refused re-send leaves nothing more to try.
+    # A re-send that merely ran out of time leaves `reconcile` to try. One that was stopped leaves nothing.
     if resent and ended.status == "in_doubt" and (error is not None or ending is Ending.REFUSED):
         yield from escalate(visit, ended)
     return LOOK_AGAIN
+
+
+def _may_have_happened_anyway(held: Record, resent: bool, ended: Record | None) -> bool:
+    """This try did nothing. But if an earlier one may stand, the caller must not be told that the effect failed."""
+    if ended is None:
+        return resent
+    is_disputed = ended.attempts == held.attempts and held.last_sent > 0 and ended.status in ("in_doubt", "done")
+    return not is_taken_back(ended) and (resent or is_disputed)
 
 
 def _proves_not_applied(visit: Visit, error: BaseException) -> bool:

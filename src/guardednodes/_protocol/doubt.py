@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from .._model.changes import Change, holder_gone, if_passed_over, move
+from .._model.changes import Change, alert_if_rolled_back, holder_gone, move
 from .._model.errors import EffectInDoubt, EffectRunning, is_control_flow
 from .._model.history import RECONCILE
 from .._model.machines import Event
@@ -119,7 +119,7 @@ def settled(record: Record, result: bytes | None, details: dict[str, Any], *, by
     """The change that a verdict makes: applied with this result, or with none, not applied."""
     if result is None:
         return move(record, Event.NOT_APPLIED, *([Event.ON_WORD] if by_person else []), details=details)
-    events = [Event.APPLIED, *if_passed_over(record, record.attempts)]
+    events = [Event.APPLIED, *alert_if_rolled_back(record, record.attempts)]
     if needs_a_person(record) and record.kind in UNDOABLE:  # its key and payloads may not be those of what happened
         events.append(Event.PRUNED)
     return move(record, *events, details=details, result=result, error=None)

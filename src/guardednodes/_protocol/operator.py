@@ -19,21 +19,21 @@ from .ops import Read, Seen, Steps, Write
 
 
 def resolve(
-    id: str, verdict: Applied | NotApplied, codec: Codec, who: dict[str, Any], token: str | None = None
+    id: str, verdict: Applied | NotApplied, codec: Codec, who: dict[str, Any], as_seen: str | None = None
 ) -> Steps[Record]:
     """Settle the entry, or the undo or promote that it is waiting on. Gives the record that was settled.
 
-    `token` says what the person saw. With none, the verdict is about the entry as it is now.
+    `as_seen` is the token of what the person saw. With none, the verdict is about the entry as it is now.
     """
     while True:
-        entry, seen = yield from _look_at(id, token)
+        entry, seen = yield from _look_at(id, as_seen)
         record = entry
         if awaited := awaited_follow_up(entry):
-            if token is None and (was_doubted(entry) or entry.result is None):
+            if as_seen is None and (was_doubted(entry) or entry.result is None):
                 raise LedgerError(
-                    f"{entry.label} was in doubt, or had no result, and is now waiting on its {awaited.kind}. "
-                    "So this verdict could be about either, and nothing was changed. The effect needs none now. "
-                    f"For one about the {awaited.kind}, resolve that by its own id, {awaited.id}."
+                    f"{entry.label} may have been seen in doubt, or with no result, and is now waiting on its "
+                    f"{awaited.kind}. So this verdict could be about either, and nothing was changed. The effect needs "
+                    f"none now. For one about the {awaited.kind}, resolve that by its own id, {awaited.id}."
                 )
             record = seen.records.get(awaited.id, awaited)
         if record.status == "running":
@@ -53,8 +53,8 @@ def resolve(
             return ended
 
 
-def _look_at(id: str, token: str | None = None) -> Steps[tuple[Record, Seen]]:
-    """An entry, and the follow-up that it awaits, at one moment. With a token, it must be as that person saw it."""
+def _look_at(id: str, as_seen: str | None = None) -> Steps[tuple[Record, Seen]]:
+    """An entry, and the follow-up that it awaits, at one moment. With `as_seen`, it must be as that person saw it."""
     ids = [id]
     while True:
         seen: Seen = yield Read(ids)
@@ -63,7 +63,7 @@ def _look_at(id: str, token: str | None = None) -> Steps[tuple[Record, Seen]]:
         if (awaited := awaited_follow_up(record)) is None or awaited.id in ids:
             break
         ids = [id, awaited.id]
-    if token is not None and token != seen_token(seen.records, id, seen.gone):
+    if as_seen is not None and as_seen != seen_token(seen.records, id, seen.gone):
         waits = f", waiting on its {awaited.kind}, entry {awaited.id}" if awaited else ""
         raise LedgerError(
             f"{record.label} has moved on since it was seen, so nothing was changed. It is now "
@@ -93,10 +93,10 @@ def _result(record: Record, verdict: Applied | NotApplied, codec: Codec) -> byte
     return codec.encode(dict(update) if isinstance(update, Mapping) else update, f"The update of {record.label}")
 
 
-def dismiss(id: str, who: dict[str, Any], token: str | None = None) -> Steps[Record]:
+def dismiss(id: str, who: dict[str, Any], as_seen: str | None = None) -> Steps[Record]:
     """Close an alert that a person has dealt with."""
     while True:
-        record, seen = yield from _look_at(id, token)
+        record, seen = yield from _look_at(id, as_seen)
         if not record.alert:
             advice = " Its doubt is closed by resolve." if shown_status(record, seen.gone.get(id)) == "in_doubt" else ""
             raise LedgerError(f"{record.label} has no alert to dismiss.{advice}")

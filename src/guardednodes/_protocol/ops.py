@@ -42,9 +42,8 @@ class Seen(NamedTuple):
 class Write(NamedTuple):
     """Make all the changes, or none if any record or mark here is out of date. Gives the new records, or `None`.
 
-    An "intent" makes the driver that entry's holder, until its "outcome" is through or the protocol ends.
-    A write with no `sync`
-    can be lost in a power cut, until any later write is synced.
+    An "intent" makes the driver that entry's holder, until its "outcome" is through or the protocol ends. A write with
+    no `sync` can be lost in a power cut, until any later write is synced.
     """
 
     step: Step

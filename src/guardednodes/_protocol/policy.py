@@ -11,7 +11,7 @@ from .._model.entry import Entry
 from .._model.keys import derive
 from .._model.record import Kind, Record
 from .._model.text import label
-from .._model.views import Codec, to_entry
+from .._model.views import Codec, seen_token, to_entry
 from .ops import Steps
 
 
@@ -87,9 +87,10 @@ class Visit:
 
     def entry(self, record: Record) -> Entry:
         """The entry to show. A follow-up's has the payloads of the effect that it is about."""
+        seen = seen_token({record.id: record}, record.id, {})
         if parent := self.parent:
             record = record._replace(request=parent.request, result=parent.result, snapshot=parent.snapshot)
-        return to_entry(record, self.codec)
+        return to_entry(record, self.codec, seen=seen)
 
 
 class Outcome(NamedTuple):

@@ -11,7 +11,7 @@ import base64
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from .._model.changes import Change, if_passed_over, move
+from .._model.changes import Change, alert_if_rolled_back, move
 from .._model.history import has_had
 from .._model.machines import GENERATION, Event
 from .._model.predicates import has_late_result, is_taken_back, needs_a_person, rests_on_word
@@ -62,7 +62,7 @@ def _success(attempt: Attempt, moment: Moment) -> Change:
     is_own, alert = record.attempts == held.attempts, _if_suspect(attempt, moment)
     can_decide = record.status in ("failed", "in_doubt") or (is_own and record.status == "running")
     if can_decide and record.key == held.key:
-        alert = alert or (if_passed_over(record, held.attempts) if record.status != "running" else [])
+        alert = alert or (alert_if_rolled_back(record, held.attempts) if record.status != "running" else [])
         fields = {"result": attempt.result, "error": attempt.error, "last_sent": max(record.last_sent, held.attempts)}
         return move(record, Event.SUCCEEDED, *alert, details=None if is_own else _whose(held), **fields)
     details = {**_whose(held), "result": base64.b64encode(attempt.result).decode() if attempt.result else None}
@@ -127,13 +127,15 @@ def _dispute(attempt: Attempt, moment: Moment, event: Event, details: dict[str, 
 
 def _if_suspect(attempt: Attempt, moment: Moment) -> list[Event]:
     """The alert for a send that landed, or may have, after an undo or beside another send."""
-    record = moment.record
-    if record.attempts == attempt.held.attempts:
-        may_be_done_by_stray = record.status == "done" and bool(attempt.held.strays)
-        has_company = attempt.resent or has_late_result(record) or record.disputed is not None or may_be_done_by_stray
+    held, record = attempt.held, moment.record
+    if is_taken_back(record) or record.disputed not in (None, held.key):
+        return [Event.SUSPECTED]
+    if record.attempts == held.attempts:
+        may_be_done_by_stray = record.status == "done" and bool(held.strays)
+        is_only_send = not (attempt.resent or has_late_result(record) or record.disputed or may_be_done_by_stray)
     else:
-        has_company = record.status != "failed" or rests_on_word(record)
-    return [Event.SUSPECTED] if is_taken_back(record) or (has_company and not _is_harmless(attempt, moment)) else []
+        is_only_send = record.status == "failed" and not rests_on_word(record)
+    return [] if is_only_send or _is_harmless(attempt, moment) else [Event.SUSPECTED]
 
 
 def _is_harmless(attempt: Attempt, moment: Moment) -> bool:

@@ -183,7 +183,9 @@ def _undo(target: Target, record: Record) -> Steps[None]:
             raise LedgerError(f"{undo.label} ran, but the ledger does not have it as done. Run the rollback again.")
         return
     not_before = last_copy_lands(target.follow_ups[kind].policy, undo) if undo.attempts > 1 else 0.0
-    if (yield Write("undone", [move(record, Event.UNDONE, Event.KEY_SPENT, not_before=not_before)], sync=False)):
+    if (
+        yield Write("undone", [move(record, Event.UNDONE, Event.KEY_SPENT, not_before=not_before)], [undo], sync=False)
+    ):
         if record.repeats:
             yield report("undone", record, logging.WARNING, "only its repeat: what a redo repeated still stands")
         else:

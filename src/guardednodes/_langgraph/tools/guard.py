@@ -67,7 +67,10 @@ class ToolGuard(Guard):
         return self._join(messages.as_objects(content), artifact)
 
     def _handoff_in(self, error: BaseException) -> Any:
-        return (command := handoffs.command_in(error)) and self._join({_HANDOFF: command})
+        """Without a reply in the history, no later turn could tell that this one had been heard, so it is a doubt."""
+        if (command := messages.as_objects(handoffs.command_in(error))) is None:
+            return None
+        return None if self.per_turn and messages.reply_in(command) is None else self._join({_HANDOFF: command})
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         """A pair comes back from the ledger as a list, and a verdict may have given only the content."""
@@ -116,10 +119,12 @@ class ToolGuard(Guard):
             yield from note_success(turn, origin, outcome.key or "", call.id or "")
             call.tag = turn.latest
         content, artifact = self._split(outcome.result)
-        if type(content) is dict and content.keys() == {_HANDOFF}:
-            raise handoffs.raised_again(content[_HANDOFF])
+        if is_handoff := type(content) is dict and content.keys() == {_HANDOFF}:
+            content = content[_HANDOFF]
         if outcome.how == "replayed" and call.id is not None:
             content = messages.replayed(content, call.id)
+        if is_handoff:
+            raise handoffs.raised_again(messages.tagged(content, call.tag))
         return self._join(content, artifact)
 
     def _turn(self, parts: tuple[str, ...], thread_id: str | None, turn_id: str | None, fingerprint: str) -> Turn:
