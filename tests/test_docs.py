@@ -8,12 +8,12 @@ import sysconfig
 import textwrap
 
 import pytest
+from protocol import diagrams
 from support import ROOT
 
 import guardednodes
 import guardednodes.testing
 from guardednodes._guard.options import NodeOptions
-from guardednodes._model.machines import STATUS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -43,12 +43,8 @@ def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, reques
         assert run("sh", "-ec", "\n".join(blocks(page, "sh"))).endswith("Nothing needs attention.\n")
 
 
-def test_the_diagram_is_the_transition_table():
-    arrows = {}
-    for (start, event), end in STATUS.arrows.items():
-        arrows.setdefault(f"{'[*]' if start == 'none' else start} --> {end}", []).append(event)
-    diagram = "stateDiagram-v2\n" + "".join(f"    {arrow}: {', '.join(events)}\n" for arrow, events in arrows.items())
-    assert blocks(ROOT / "docs/guarantees.md", "mermaid") == [diagram], f"It should read:\n{diagram}"
+def test_the_diagrams_are_the_tables():
+    assert diagrams.PAGE.read_text() == diagrams.redrawn(), "Run python -m tests.protocol diagrams."
 
 
 def test_the_reference_names_every_export_and_argument():

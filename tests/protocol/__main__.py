@@ -1,4 +1,4 @@
-"""Run the checker for longer than the tests do: `python -m tests.protocol --help`, from the top of a clone."""
+"""The checker's commands: `python -m tests.protocol --help`, from the top of a clone."""
 
 import argparse
 import gc
@@ -15,6 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # for `support`
 
+from . import diagrams
 from .scenarios import SCENARIOS
 from .search import search
 from .simulation import simulate
@@ -82,6 +83,8 @@ def main():
     command.add_argument("--faults", type=int, help="stop after this many")
     command.add_argument("--seed", type=int, help="the first seed, which is otherwise fresh")
     command.set_defaults(run=run_simulation)
+    command = commands.add_parser("diagrams", help="redraw docs/protocol.md from the tables")
+    command.set_defaults(run=lambda args, pool: diagrams.PAGE.write_text(diagrams.redrawn()))
     args = parser.parse_args()
     gc.freeze()
     with multiprocessing.get_context("fork").Pool(args.jobs) as pool:

@@ -94,7 +94,7 @@ PLANTED = {
         history.was_doubted,
         (" or OUTLASTED_LEASE in event", ""),
         "a_doubt_that_was_never_written_down[plain]",
-        "nothing hidden",
+        DONE,
     ),
     "a re-send has no deadline": (
         attempt.attempt,

@@ -175,6 +175,14 @@ DECISION: EntryMachine[Decision] = EntryMachine(
 # stray could still send it, and is sent again for as long as that is so.
 KeyState = Literal["usable", "kept", "spent", "repeat_permitted"]
 _KEY_FIELDS: dict[KeyState, str] = {"repeat_permitted": "may_repeat", "spent": "key_spent", "kept": "key_kept"}
+
+
+def _key_state(record: Record) -> KeyState:
+    if record.may_repeat:
+        return "repeat_permitted"
+    return "spent" if record.key_spent else "kept" if record.key_kept else "usable"
+
+
 GENERATION: EntryMachine[KeyState] = EntryMachine(
     "generation",
     [
@@ -192,7 +200,7 @@ GENERATION: EntryMachine[KeyState] = EntryMachine(
         ("repeat_permitted", [E.KEY_SPENT], "spent"),
         ("repeat_permitted", [E.REPEAT_PERMITTED], "repeat_permitted"),
     ],
-    read=lambda record: next((state for state, field in _KEY_FIELDS.items() if getattr(record, field)), "usable"),
+    read=_key_state,
     write=lambda state: {field: int(state == stored) for stored, field in _KEY_FIELDS.items()},
 )
 

@@ -1,6 +1,7 @@
 """The stored format, and the migrations that lead to it.
 
-A migration that has been released is never edited. A change of format is a new one at the end.
+A migration that has been released is never edited. A released worker refuses a format above its own, so what a mixed
+fleet must share is stored without one: see `annex.py`.
 """
 
 from __future__ import annotations
