@@ -3,6 +3,7 @@
 import argparse
 import gc
 import itertools
+import math
 import multiprocessing
 import os
 import random
@@ -21,7 +22,7 @@ from .search import search
 from .simulation import simulate
 from .story import Counterexample
 
-BATCH = 20
+BATCH = 100
 
 
 def _search_one(deeper, name):
@@ -31,43 +32,54 @@ def _search_one(deeper, name):
         return name, str(found)
 
 
-def _simulate_batch(seeds):
+def _simulate_one(seed):
     try:
-        runs = [simulate(seed) for seed in seeds]
+        run = simulate(seed)
     except Counterexample as found:
         return str(found)
-    return sum((run.faults for run in runs), Counter()), sum(run.is_excused for run in runs), len(runs)
+    return run.faults, run.is_excused
+
+
+def _verdict(failures, covered):
+    """Both commands go on after a failure, so that one long run shows them all."""
+    print(f"\n{failures} failures" if failures else "\nNo invariant is broken", f"in {covered}.")
+    return int(failures > 0)
 
 
 def run_search(args, pool):
-    names, total = [name for name in SCENARIOS if re.search(args.only, name)], 0
+    names, total, failures = [name for name in SCENARIOS if re.search(args.only, name)], 0, 0
     if not names:
         sys.exit(f"No scenario matches {args.only!r}. They are in tests/protocol/scenarios.py.")
     for name, result in pool.imap_unordered(partial(_search_one, args.deeper), names):
-        if isinstance(result, str):
-            sys.exit(result)
-        total += result
-        print(f"{name}: {result:,} states", flush=True)
-    print(f"No invariant is broken in {len(names)} scenarios and {total:,} states.")
+        is_failure = isinstance(result, str)
+        total, failures = total + (0 if is_failure else result), failures + is_failure
+        print(result if is_failure else f"{name}: {result:,} states", flush=True)
+    return _verdict(failures, f"{len(names)} scenarios and {total:,} states")
 
 
 def run_simulation(args, pool):
     first = random.randrange(10**12) if args.seed is None else args.seed
-    is_open_ended = args.minutes or args.faults
-    batches = (range(start, start + BATCH) for start in itertools.count(first, BATCH))
-    deadline, faults, excused, seeds = time.monotonic() + 60 * (args.minutes or float("inf")), Counter(), 0, 0
-    while True:
-        some = list(itertools.islice(batches, 3 * args.jobs)) if is_open_ended else [[first]]
-        for result in pool.map(_simulate_batch, some, chunksize=1):
-            if isinstance(result, str):
-                sys.exit(result)
-            faults, excused, seeds = faults + result[0], excused + result[1], seeds + result[2]
-        print(f"\r{faults.total():,} faults so far", end="", file=sys.stderr, flush=True)
-        if not is_open_ended or time.monotonic() > deadline or faults.total() >= (args.faults or float("inf")):
+    deadline = time.monotonic() + 60 * (args.minutes or math.inf)
+    seeds = itertools.count(first) if args.minutes or args.faults else iter([first])
+    faults, count, excused, failures = Counter(), 0, 0, 0
+    while time.monotonic() < deadline and faults.total() < (args.faults or math.inf):
+        if not (batch := list(itertools.islice(seeds, BATCH))):
             break
-    print(f"\nNo invariant is broken by {faults.total():,} faults in {seeds:,} histories, from seed {first}.")
-    print(f"{excused:,} of the histories met a stated exception.")
-    print(*(f"{count:10,} {kind}" for kind, count in faults.most_common()), sep="\n")
+        for result in pool.map(_simulate_one, batch, chunksize=5):
+            count += 1
+            if isinstance(result, str):
+                failures += 1
+                print(f"\n{result}", flush=True)
+            else:
+                faults, excused = faults + result[0], excused + result[1]
+        print(f"\r{faults.total():,} faults so far", end="", file=sys.stderr, flush=True)
+    print("", *(f"{number:10,} {kind}" for kind, number in faults.most_common()), sep="\n")
+    print(f"{excused:,} histories met a stated exception.")
+    return _verdict(failures, f"{count:,} histories from seed {first}, with {faults.total():,} faults")
+
+
+def redraw(args, pool):
+    diagrams.PAGE.write_text(diagrams.redrawn())
 
 
 def main():
@@ -84,11 +96,12 @@ def main():
     command.add_argument("--seed", type=int, help="the first seed, which is otherwise fresh")
     command.set_defaults(run=run_simulation)
     command = commands.add_parser("diagrams", help="redraw docs/protocol.md from the tables")
-    command.set_defaults(run=lambda args, pool: diagrams.PAGE.write_text(diagrams.redrawn()))
+    command.set_defaults(run=redraw)
     args = parser.parse_args()
     gc.freeze()
+    gc.set_threshold(50_000)  # collecting as often as usual only slows it
     with multiprocessing.get_context("fork").Pool(args.jobs) as pool:
-        args.run(args, pool)
+        return args.run(args, pool)
 
 
-main()
+sys.exit(main())

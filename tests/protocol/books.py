@@ -77,13 +77,14 @@ class Books:
         return (versions, str(seen.gone), tuple(seen.marks.items()), now), seen
 
     def _write(self, snapshot, point, now, holder, absent):
-        """The snapshot afterwards, a key for the result, and the result."""
+        """The snapshot afterwards, whether that is synced, a key for the result, and the result."""
         self.load(snapshot, now, absent)
         self._backend.versions = (
             self._version(old.id, old.version, repr(rest), now, holder, absent) for old, *rest in point.op.changes
         )
         written = self._backend.write(point.op, holder)
-        return self._snapshot(), None if written is None else tuple(record.version for record in written), written
+        key = None if written is None else tuple(record.version for record in written)
+        return self._snapshot(), self._store.was_synced, key, written
 
     def prune(self, snapshot, now):
         """The snapshot afterwards, and the arrows that were taken."""

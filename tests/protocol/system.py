@@ -284,10 +284,10 @@ class System:
             holder = f"{change.old.name}, attempt {change.fields['attempts']}, worker {w}"
         written, lapsed = None, ((task.holder, "lapsed"),) * (task.lapsed and op.step == "outcome")
         if kind != WRITE_FAILS:
-            ledger, key, written = self.books.write(state.ledger, point, state.now, holder, lapsed)
+            ledger, is_synced, key, written = self.books.write(state.ledger, point, state.now, holder, lapsed)
         if written is not None:
             self.arrows |= point.arrows
-            state = _with_ledger(state, ledger, sync=op.sync)
+            state = _with_ledger(state, ledger, sync=is_synced)
             state = state._replace(world=invariants.after_write(self, state, state.workers[w], point, written, kind))
         if kind in (WRITE_FAILS, ACK_LOST):
             silenced, point = _ledger_fails(state, task)

@@ -131,7 +131,7 @@ def _follow_up(world, far, landing, now):
     copies = [other for other in world.landed if other.send.wish[:3] == landing.send.wish[:3]]
     target = next((other for other in world.standing if other.send.key == of_key), None)
     if copies and not far.repeatable:
-        return _twice(world, far, [*copies, landing], now, "no wrong undo")
+        world = _twice(world, far, [*copies, landing], now, "no wrong undo")
     if target is None and not (far.repeatable or effect in world.excused):
         raise Broken("no wrong undo", f"{landing.receipt} ran, though its effect does not stand")
     if verb == "promote":

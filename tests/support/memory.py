@@ -13,6 +13,7 @@ class MemoryStore:
 
     def __init__(self):
         self.records, self.marks, self.now = {}, {}, 1000.0
+        self.was_synced = False  # the last write
 
     def clock(self):
         return self.now
@@ -33,6 +34,7 @@ class MemoryStore:
                 self.records[old.id] = new
             else:
                 self.records[old.id] = old._make(s if o == n else n for s, o, n in zip(stored, old, new, strict=True))
+        self.was_synced = sync
         self.marks.update((mark.id, mark.value) for mark in marks)
         return True
 

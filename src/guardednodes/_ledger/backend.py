@@ -71,11 +71,12 @@ class Backend(ForkAware):
         """`holder` takes the entry that the write sets running."""
         now = self.clock()
         lease = {"holder": holder, "lease_until": now + self.leases.seconds} if holder else {}
-        changes = op.changes
+        changes, sync = op.changes, op.sync
         if op.step == "outcome" and self.may_have_lapsed(changes[0].old, now):
-            changes = [changes[0]._replace(details={**(changes[0].details or {}), OUTLASTED_LEASE: True})]
+            # Somebody may have seen a doubt, and be about to give a verdict on it.
+            changes, sync = [changes[0]._replace(details={**(changes[0].details or {}), OUTLASTED_LEASE: True})], True
         swaps = [Swap(change.old, carry_out(change, now, self.new_version(), **lease)) for change in changes]
-        if not self.store.save([*swaps, *map(Swap, op.unchanged, op.unchanged)], op.marks, sync=op.sync):
+        if not self.store.save([*swaps, *map(Swap, op.unchanged, op.unchanged)], op.marks, sync=sync):
             self._hopeful_until = 0.0
             return None
         return [new or old for old, new in swaps]
