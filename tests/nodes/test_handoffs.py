@@ -68,23 +68,23 @@ def test_through_a_tool_it_is_raised_again_as_it_would_be_unguarded(mode, far, l
 
 
 @pytest.mark.parametrize("key", ["order_id", PER_TURN])
-@pytest.mark.parametrize("has_reply", [True, False])
-def test_a_tools_handoff_answers_each_call_and_no_turns_payment_is_silently_lost(
-    has_reply, key, far, ledger, checkpointer
-):
+@pytest.mark.parametrize("reply", ["success", "error", None])
+def test_a_tools_handoff_answers_each_call_and_no_payment_is_silently_lost(reply, key, mode, far, ledger, checkpointer):
     def refund(order_id: str, cents: int, id: Annotated[str, InjectedToolCallId]):
         """Pay through a subgraph."""
 
         def pay(state):
-            reply = ToolMessage(far.send("A"), tool_call_id=id)
-            return Command(graph=Command.PARENT, update={"messages": [reply] * has_reply}, goto=END)
+            own = ToolMessage(far.send("A"), tool_call_id=id, status=reply or "success")
+            messages = [own] * bool(reply) + [ToolMessage("sunny", tool_call_id="another tool's")]
+            return Command(graph=Command.PARENT, update={"messages": messages}, goto=END)
 
         return chain(pay).invoke({})
 
-    graph = tool_node([guarded_tool(refund, name="c", key=key, ledger=ledger)], checkpointer)
-    ends = [attempt(graph.invoke, {"messages": [HumanMessage("pay"), asks(call(id))]}, thread()) for id in "123"]
-    if key is PER_TURN and not has_reply:
-        assert (far.effects, type(ends[-1])) == (["A"], EffectInDoubt)
+    graph = tool_node([guarded_tool(mode.fn(refund), name="c", key=key, ledger=ledger)], checkpointer)
+    inputs = [{"messages": [HumanMessage("pay"), asks(call(id))]} for id in "123"]
+    *_, end = [attempt(mode.invoke, graph, input, thread()) for input in inputs]
+    if reply == "error" or (key is PER_TURN and not reply):
+        assert (far.effects, type(end)) == (["A"], EffectInDoubt)
     else:
         assert far.effects == ["A"] * (3 if key is PER_TURN else 1)
-        assert [reply.tool_call_id for reply in replies(ends[-1])] == list("123" * has_reply)
+        assert [it.tool_call_id for it in replies(end) if it.content != "sunny"] == list("123" * bool(reply))

@@ -1,8 +1,5 @@
 """A worker freezes, is given up for lost, and wakes after its entry has moved on."""
 
-import contextlib
-import json
-import sqlite3
 import time
 from datetime import timedelta
 
@@ -256,10 +253,13 @@ def test_a_late_refusal_of_the_only_send_passes_on(meanwhile, far, ledger, make,
     assert [entry.status for entry in ledger.check()] == ["done"] * (meanwhile == "a mistaken verdict")
 
 
-def test_a_late_success_that_a_released_worker_only_noted_is_not_repeated(far, ledger, make, tmp_path):
-    refuse(far, node := make())
-    far.send("A", ID)
-    line = json.dumps({"at": 0, "event": "late_success", "status": "failed", "attempt": 1, "key": ID})
-    with contextlib.closing(sqlite3.connect(tmp_path / "effects.db")) as db, db:
-        db.execute("UPDATE guardednodes_entries SET history = history || ?", [line + "\n"])
-    assert (node(ORDER)["receipt"], far.effects) == ("rcpt-1", ["A"])
+def test_a_dismissal_is_refused_if_another_worker_has_reported_since(far, ledger, make, given_up):
+    node = make()
+    first, second = given_up(node), given_up(node)
+    node(ORDER)
+    first.wake()
+    seen = only(ledger)
+    second.wake()
+    with pytest.raises(LedgerError, match="moved on"):
+        ledger.dismiss(seen, reason="refunded one")
+    assert (far.effects, len(list(ledger.check()))) == (["A"] * 3, 1)

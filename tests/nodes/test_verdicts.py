@@ -157,3 +157,11 @@ def test_the_entry_in_an_error_about_a_promote_settles_it(far, ledger):
     ledger.resolve(doubt.entry, Applied())
     commit_node(node)(ORDER)
     assert (far.effects, list(ledger.check())) == (["A", "publish"], [])
+
+
+def test_an_empty_verdict_does_not_wipe_a_persons_result(far, ledger):
+    node, _ = in_doubt(far, ledger)
+    ledger.resolve(ID, Applied({"receipt": "r-1"}))
+    with pytest.raises(LedgerError, match="no doubt"):
+        ledger.resolve(ID, Applied({}))
+    assert node(ORDER)["receipt"] == "r-1"

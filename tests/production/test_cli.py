@@ -187,6 +187,7 @@ def test_an_alert_is_listed_shown_and_dismissed(cli, far, opener, frozen):
     ledger = opener(lease=LEASE)
     node = charge_node(far, ledger, reconcile=far.reconcile, in_flight_for=NOW)
     worker = frozen(ledger, far.before, lambda: node(ORDER))
+    assert "lost its lease" in cli("show", A)
     node(ORDER)
     worker.wake()
     assert ("done, alert" in cli("check", status=1), "twice" in cli("show", A)) == (True, True)

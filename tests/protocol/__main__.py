@@ -49,7 +49,7 @@ def _verdict(failures, covered):
 def run_search(args, pool):
     names, total, failures = [name for name in SCENARIOS if re.search(args.only, name)], 0, 0
     if not names:
-        sys.exit(f"No scenario matches {args.only!r}. They are in tests/protocol/scenarios.py.")
+        sys.exit(f"No scenario matches {args.only.pattern!r}. They are in tests/protocol/scenarios.py.")
     for name, result in pool.imap_unordered(partial(_search_one, args.deeper), names):
         is_failure = isinstance(result, str)
         total, failures = total + (0 if is_failure else result), failures + is_failure
@@ -82,17 +82,35 @@ def redraw(args, pool):
     diagrams.PAGE.write_text(diagrams.redrawn())
 
 
+def _at_least(least, kind=int):
+    def number(text):
+        if kind(text) < least:
+            raise argparse.ArgumentTypeError(f"it must be at least {least}")
+        return kind(text)
+
+    return number
+
+
+def _pattern(text):
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.protocol")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes")
+    parser.add_argument("--jobs", type=_at_least(1), default=os.cpu_count(), help="how many processes")
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("search", help="try every schedule of each scenario")
-    command.add_argument("--deeper", type=int, default=0, help="how many disturbances more than the tests allow")
-    command.add_argument("--only", default="", metavar="REGEX", help="the scenarios' names")
+    command.add_argument(
+        "--deeper", type=_at_least(0), default=0, help="how many disturbances more than the tests allow"
+    )
+    command.add_argument("--only", type=_pattern, default="", metavar="REGEX", help="the scenarios' names")
     command.set_defaults(run=run_search)
     command = commands.add_parser("simulate", help="run random histories; with no limit, just one")
-    command.add_argument("--minutes", type=float, help="stop after this long")
-    command.add_argument("--faults", type=int, help="stop after this many")
+    command.add_argument("--minutes", type=_at_least(0.01, float), help="stop after this long")
+    command.add_argument("--faults", type=_at_least(1), help="stop once this many are reached")
     command.add_argument("--seed", type=int, help="the first seed, which is otherwise fresh")
     command.set_defaults(run=run_simulation)
     command = commands.add_parser("diagrams", help="redraw docs/protocol.md from the tables")

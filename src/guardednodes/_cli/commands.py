@@ -49,7 +49,8 @@ def resolve(args: Namespace) -> int:
     with _open(args) as ledger:
         entry = ledger.resolve(_as_seen(ledger, args), args.verdict, reason=args.reason, by=args.by)
     thread = f"thread {entry.thread_id}" if entry.thread_id else "its job"
-    return _changed(args, entry, f"is settled as {entry.status}. Resume {thread} to go on.")
+    how = "amended" if "amends" in entry.history[-1] else f"settled as {entry.status}"
+    return _changed(args, entry, f"is {how}. Resume {thread} to go on.")
 
 
 def dismiss(args: Namespace) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 
 from guardednodes import Entry
 
+from .._model.changes import HOLDER_GONE
 from .._model.text import align, pad
 
 _PAYLOADS = ("request", "update", "snapshot", "error", "history")
@@ -95,7 +96,7 @@ def print_entry(entry: Entry, in_json: bool) -> None:
         "request": _text(entry.request),
         "outcome": _text(entry.update),
         "snapshot": _text(entry.snapshot),
-        "error": entry.error,
+        "error": entry.error or (HOLDER_GONE if entry.status == "in_doubt" else None),
         "alert": entry.alert,
         "seen": entry.seen,
     }
@@ -110,5 +111,6 @@ def _text(value: Any) -> str | None:
 
 def _event(event: dict[str, Any]) -> tuple[str, ...]:
     details = [f"{name}: {event[name]}" for name in ("by", "reason", "error", "key", "of_attempt") if event.get(name)]
+    details += ["amends the verdict before"] * ("amends" in event)
     cells = (event["event"], event["status"], event["attempt"], "; ".join(details))
     return (_time(event["at"]), *(escaped(str(cell)) for cell in cells))

@@ -27,7 +27,10 @@ from .payloads import Payloads
 from .store import Selection, Store
 
 DEFAULT_LEASE = timedelta(seconds=30)
-_STORED_AS: dict[EntryStatus, tuple[Status, ...]] = {"in_doubt": ("in_doubt", "running"), "failed": ("failed", "none")}
+_STORED_AS: dict[EntryStatus, tuple[Status, ...]] = {
+    "in_doubt": ("in_doubt", "running", "failed"),
+    "failed": ("failed", "none"),
+}
 
 
 class Ledger:
@@ -138,7 +141,7 @@ class Ledger:
         return to_entry(record, self._backend.codec, gone, token)
 
     def _as_seen(self, id: str | Entry) -> tuple[str, str | None]:
-        return (self._require(id.id), id.seen) if isinstance(id, Entry) else (self._require(id), None)
+        return (self._require(id.id), str(id.seen)) if isinstance(id, Entry) else (self._require(id), None)
 
     def _waiting_on(self, id: str) -> Entry | None:
         """Errors name an undo or a promote by its own id, and one that has never been tried has no entry yet."""

@@ -29,14 +29,24 @@ def was_doubted(record: Record) -> bool:
 
 def unheeded_success(record: Record) -> str | None:
     """The key of a late success that a released worker noted beside a refusal, and that no verdict has covered."""
+    if record.status != "failed" or Event.LATE_SUCCESS not in record.history:
+        return None
     found = [event for event in _since_intent(record) if event["event"] in (Event.LATE_SUCCESS, Event.NOT_APPLIED)]
-    return found[-1].get("key") if found and record.status == "failed" and not record.repeats else None
+    if not found or found[-1]["event"] == Event.NOT_APPLIED or is_counted(record, found[-1]["of_attempt"]):
+        return None
+    key: str = found[-1]["key"]
+    return key
+
+
+def is_counted(record: Record, attempt: int) -> bool:
+    """That attempt's effect was recorded as done, and a redo has started another since."""
+    return has_had(record, (Event.REPEAT,), attempt + 1)
 
 
 def is_done_on_word(record: Record) -> bool:
     """It is done because a person said so, and its result is the one that they gave."""
     verdicts = [event for event in _since_intent(record) if event["event"] == Event.APPLIED]
-    return record.status == "done" and bool(verdicts) and verdicts[-1].get("by") != RECONCILE
+    return record.status == "done" and bool(verdicts) and (verdicts[-1]["by"] != RECONCILE or "reason" in verdicts[-1])
 
 
 def has_had(record: Record, kinds: tuple[Event, ...], since_attempt: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .history import unheeded_success
 from .record import Absence, Decision, Kind, Record, Status
 
 UNDOABLE: tuple[Kind, ...] = ("reversible", "isolated")
@@ -59,7 +60,7 @@ def has_other_request(record: Record, fingerprint: str | None) -> bool:
 
 def is_open(record: Record) -> bool:
     """Somebody still has to finish it."""
-    return record.status in UNSETTLED or record.decision in UNFINISHED or bool(record.alert)
+    return record.status in UNSETTLED or record.decision in UNFINISHED or bool(record.alert or unheeded_success(record))
 
 
 def needs_attention(record: Record, gone: Absence | None) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from .changes import HOLDER_GONE
 from .entry import Entry, EntryStatus
-from .history import events
+from .history import events, unheeded_success
 from .predicates import needs_a_person
 from .record import Absence, Record, awaited_follow_up
 
@@ -31,7 +31,7 @@ class Codec(Protocol):
 def shown_status(record: Record, gone: Absence | None = None) -> EntryStatus:
     if record.status == "none":
         return "failed"
-    return "in_doubt" if gone else record.status
+    return "in_doubt" if gone or unheeded_success(record) else record.status
 
 
 def alert_of(record: Record) -> str | None:
@@ -51,7 +51,8 @@ def seen_token(records: Mapping[str, Record], id: str, gone: Mapping[str, Absenc
         if record.status == "in_doubt" and record.error == HOLDER_GONE:
             absence = "lapsed" if record.attempts in record.strays else "dead"
         outcome = [shown_status(record, gone.get(record.id)), absence, zlib.crc32(record.result or b"")]
-        return [record.id, record.key, record.attempts, *outcome, record.disputed, record.alert]
+        warnings = [record.disputed or unheeded_success(record), record.alert and len(record.history)]
+        return [record.id, record.key, record.attempts, *outcome, *warnings]
 
     awaited = awaited_follow_up(records[id])
     about = [facts(records[id]), awaited and facts(records.get(awaited.id, awaited))]

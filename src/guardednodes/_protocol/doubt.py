@@ -7,7 +7,7 @@ from typing import Any
 
 from .._model.changes import Change, alert_if_rolled_back, holder_gone, move
 from .._model.errors import EffectInDoubt, EffectRunning, is_control_flow
-from .._model.history import RECONCILE
+from .._model.history import RECONCILE, unheeded_success
 from .._model.machines import Event
 from .._model.predicates import UNDOABLE, needs_a_person, rests_on_word
 from .._model.record import Record
@@ -20,6 +20,15 @@ from .questions import about_doubt
 
 def record_gone(record: Record, seen: Seen) -> Steps[None]:
     yield Write("doubt", [holder_gone(record, seen.gone[record.id], seen.now)], sync=False)
+
+
+def heed_late_success(record: Record, now: float) -> Steps[Next]:
+    """A released worker leaves such an entry failed. It is a doubt."""
+    if (key := unheeded_success(record)) is None:
+        return GO_ON
+    error = f"an attempt succeeded late, under key {key}"
+    yield Write("doubt", [move(record, Event.LOST, Event.DISPUTED, disputed=key, error=error, ended_at=now)])
+    return LOOK_AGAIN
 
 
 def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
@@ -66,7 +75,9 @@ def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -
 
 
 def confirm_failure(visit: Visit, record: Record, now: float) -> Steps[Next]:
-    """Before a person's `NotApplied` is relied on, wait for the last send, and ask `reconcile` if there is one."""
+    """Make sure of a failure. For one on a person's word, wait for the last send, and ask any `reconcile`."""
+    if (yield from heed_late_success(record, now)) is LOOK_AGAIN:
+        return LOOK_AGAIN
     if not rests_on_word(record) or visit.consulted == record.version:
         return GO_ON
     if left := in_flight(visit, record, now):

@@ -14,8 +14,8 @@ from .._model.predicates import UNFINISHED, rests_on_word
 from .._model.record import Absence, Record, awaited_follow_up
 from .._model.verdicts import Applied, NotApplied
 from .._model.views import Codec, seen_token, shown_status
-from .doubt import record_gone, settled
-from .ops import Read, Seen, Steps, Write
+from .doubt import heed_late_success, record_gone, settled
+from .ops import LOOK_AGAIN, Read, Seen, Steps, Write
 
 
 def resolve(
@@ -44,6 +44,8 @@ def resolve(
                 )
             yield from record_gone(record, seen)
             continue
+        if (yield from heed_late_success(record, seen.now)) is LOOK_AGAIN:
+            continue
         result, details = _result(record, verdict, codec), who
         if record.status == "done" and record.result is not None:
             details = {**who, "amends": base64.b64encode(record.result).decode()}
@@ -66,8 +68,8 @@ def _look_at(id: str, as_seen: str | None = None) -> Steps[tuple[Record, Seen]]:
     if as_seen is not None and as_seen != seen_token(seen.records, id, seen.gone):
         waits = f", waiting on its {awaited.kind}, entry {awaited.id}" if awaited else ""
         raise LedgerError(
-            f"{record.label} has moved on since it was seen, so nothing was changed. It is now "
-            f"{shown_status(record, seen.gone.get(id))}{waits}, after {record.attempts} tries. Look at it again."
+            f"{record.label} has moved on since it was seen, or the token is wrong, so nothing was changed. It is now "
+            f"{shown_status(record, seen.gone.get(id))}{waits}, at attempt {record.attempts}. Look at it again."
         )
     return record, seen
 
@@ -77,7 +79,10 @@ def _result(record: Record, verdict: Applied | NotApplied, codec: Codec) -> byte
     # Work that a decision is waiting on may have been done by hand, though no attempt of ours did it.
     owed = record.parent or record.decision == "committing" or rests_on_word(record)
     by_hand = owed and record.status in ("none", "failed")
-    takes_result = record.status == "done" and (record.result is None or is_done_on_word(record))
+    # An empty amendment would only wipe a result.
+    is_empty = verdict.update is None or (type(verdict.update) is dict and not verdict.update)
+    amends = is_done_on_word(record) and not is_empty
+    takes_result = record.status == "done" and (record.result is None or amends)
     if record.status != "in_doubt" and not (isinstance(verdict, Applied) and (by_hand or takes_result)):
         advice = "To repeat it on purpose, use redo." if record.status == "done" else "Run its job again."
         if record.alert:
@@ -98,8 +103,9 @@ def dismiss(id: str, who: dict[str, Any], as_seen: str | None = None) -> Steps[R
     while True:
         record, seen = yield from _look_at(id, as_seen)
         if not record.alert:
-            advice = " Its doubt is closed by resolve." if shown_status(record, seen.gone.get(id)) == "in_doubt" else ""
-            raise LedgerError(f"{record.label} has no alert to dismiss.{advice}")
+            in_doubt = shown_status(record, seen.gone.get(id)) == "in_doubt"
+            why = "is in doubt, which only resolve can close" if in_doubt else "has no alert to dismiss"
+            raise LedgerError(f"{record.label} {why}.")
         if written := (yield Write("dismiss", [move(record, Event.DISMISSED, details=who)])):
             ended: Record = written[0]
             return ended

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from .._model.changes import Change, alert_if_rolled_back, move
-from .._model.history import has_had
+from .._model.history import is_counted
 from .._model.machines import GENERATION, Event
 from .._model.predicates import has_late_result, is_taken_back, needs_a_person, rests_on_word
 from .._model.record import Record
@@ -118,7 +118,7 @@ def _fate_of_key(attempt: Attempt, record: Record) -> list[Event]:
 def _dispute(attempt: Attempt, moment: Moment, event: Event, details: dict[str, Any], **fields: Any) -> Change:
     """An earlier attempt landed, or may have, and what the newer one learns can't rule that out."""
     record = moment.record
-    if has_had(record, (Event.REPEAT,), attempt.held.attempts + 1):  # that effect is counted already, as done
+    if is_counted(record, attempt.held.attempts):
         late = Event.LATE_SUCCESS if attempt.ending is Ending.SUCCEEDED else Event.LATE_FAILURE
         return move(record, late, Event.SUSPECTED, details=details)
     fields |= {"disputed": record.disputed if needs_a_person(record) else attempt.held.key, "ended_at": moment.now}

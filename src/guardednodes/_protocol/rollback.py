@@ -25,7 +25,7 @@ from .standing import require_standing
 from .targets import Target, look, run_follow_up
 
 Tokens = Mapping[str, str]  # entry id: the rollback that it is part of
-_NO_PAYLOADS = "was pruned, or never had what its undo needs"
+_NO_PAYLOADS = "was pruned, or for another reason lacks what its undo needs"
 
 
 class Reverted(NamedTuple):

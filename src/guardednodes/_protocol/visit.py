@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from .._model.changes import move
 from .._model.errors import LedgerError, StaleFlag
-from .._model.history import unheeded_success
-from .._model.machines import Event
 from .._model.predicates import has_other_request, is_taken, needs_a_person
 from .._model.record import Record
 from .._model.text import label
@@ -124,10 +121,6 @@ def _unexplained_flag(visit: Visit, record: Record) -> Steps[Outcome]:
 
 def _hold_back(visit: Visit, record: Record, now: float) -> Steps[Next]:
     """Wait until nothing from before can still land."""
-    if key := unheeded_success(record):
-        error = f"an attempt succeeded late, under key {key}"
-        yield Write("doubt", [move(record, Event.LOST, Event.DISPUTED, disputed=key, error=error, ended_at=now)])
-        return LOOK_AGAIN
     if record.not_before > now and visit.waited_out != record.version and not record.parent:
         yield from wait_out(visit, record, record.not_before - now)
         return LOOK_AGAIN

@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
+from langgraph.errors import ParentCommand
 
 from ..._drivers.scope import require_impure
 from ..._guard.guard import Guard
@@ -50,7 +51,9 @@ class ToolGuard(Guard):
             raise GuardConfigError(f"a tool has no flag, so it needs {absent[0]}=.")
         if not isinstance(options.get("recovery", Irreversible()), Irreversible):
             raise GuardConfigError("of the recovery classes, a tool takes only Irreversible(...), for its gate.")
-        super().__init__(inner.tool.name, "tool", Results(self._accept, self._handoff_in), {"request": dict, **options})
+        super().__init__(
+            inner.tool.name, "tool", Results(self._accept, lambda error: None), {"request": dict, **options}
+        )
         assert self.key is not None and self.request is not None
         self.inner = inner
         self.per_turn = self.key.per_turn
@@ -65,12 +68,6 @@ class ToolGuard(Guard):
     def _accept(self, result: Any) -> Any:
         content, artifact = self._split(result.update if isinstance(result, Applied) else result)
         return self._join(messages.as_objects(content), artifact)
-
-    def _handoff_in(self, error: BaseException) -> Any:
-        """Without a reply in the history, no later turn could tell that this one had been heard, so it is a doubt."""
-        if (command := messages.as_objects(handoffs.command_in(error))) is None:
-            return None
-        return None if self.per_turn and messages.reply_in(command) is None else self._join({_HANDOFF: command})
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         """A pair comes back from the ledger as a list, and a verdict may have given only the content."""
@@ -89,7 +86,7 @@ class ToolGuard(Guard):
         try:
             supplied = self.inner.supplied(args, kwargs)
             body = self.inner.body(use_async, args, kwargs, **offered)
-            return (yield from self._visit(call, supplied, partial(self._act, body), use_async))
+            return (yield from self._visit(call, supplied, partial(self._act, body, call.id), use_async))
         except _ReportedFailure as failure:
             return failure.result
         except (BadArguments, GateRefused, KeyConflict) as error:
@@ -119,12 +116,13 @@ class ToolGuard(Guard):
             yield from note_success(turn, origin, outcome.key or "", call.id or "")
             call.tag = turn.latest
         content, artifact = self._split(outcome.result)
-        if is_handoff := type(content) is dict and content.keys() == {_HANDOFF}:
-            content = content[_HANDOFF]
+        if type(content) is dict and content.keys() == {_HANDOFF}:
+            command, first_call = content[_HANDOFF]
+            if outcome.how == "replayed" and call.id is not None:
+                command = messages.replayed(command, call.id, first_call or "")
+            raise handoffs.raised_again(messages.tagged(command, call.tag, call.id))
         if outcome.how == "replayed" and call.id is not None:
             content = messages.replayed(content, call.id)
-        if is_handoff:
-            raise handoffs.raised_again(messages.tagged(content, call.tag))
         return self._join(content, artifact)
 
     def _turn(self, parts: tuple[str, ...], thread_id: str | None, turn_id: str | None, fingerprint: str) -> Turn:
@@ -138,12 +136,26 @@ class ToolGuard(Guard):
                 "ToolNode on a thread, or key it on one of its arguments."
             ) from None
 
-    def _act(self, body: Callable[[], Any]) -> Any:
-        result = body()
-        return self._await(result) if inspect.isawaitable(result) else self._checked(result)
+    def _act(self, body: Callable[[], Any], call_id: str | None) -> Any:
+        try:
+            result = body()
+        except ParentCommand as handoff:
+            return self._handed_off(handoff, call_id)
+        return self._await(result, call_id) if inspect.isawaitable(result) else self._checked(result)
 
-    async def _await(self, pending: Awaitable[Any]) -> Any:
-        return self._checked(await pending)
+    async def _await(self, pending: Awaitable[Any], call_id: str | None) -> Any:
+        try:
+            return self._checked(await pending)
+        except ParentCommand as handoff:
+            return self._handed_off(handoff, call_id)
+
+    def _handed_off(self, handoff: ParentCommand, call_id: str | None) -> Any:
+        """It is a doubt if it reports an error, or if no later turn could tell from a reply that this one was heard."""
+        command = messages.as_objects(handoffs.command_in(handoff))
+        reply = messages.reply_in(command, call_id or "")
+        if command is None or (self.per_turn if reply is None else reply.status == "error"):
+            raise handoff
+        return self._join({_HANDOFF: [command, call_id]})
 
     def _checked(self, result: Any) -> Any:
         reply = messages.reply_in(messages.as_objects(self._split(result)[0]))

@@ -35,9 +35,9 @@ def _asks(messages: Sequence[Any], call_id: str | None) -> bool:
     return any(call["id"] == call_id for call in calls)
 
 
-def tagged(output: Any, tag: str | None) -> Any:
+def tagged(output: Any, tag: str | None, call_id: str | None = None) -> Any:
     """Mark a reply as the guard's own: an app may patch a call that lost its reply with one that looks alike."""
-    if tag and (reply := reply_in(output)):
+    if tag and (reply := reply_in(output, call_id)):
         reply.response_metadata = {**reply.response_metadata, _TAG: tag}
     return output
 
@@ -58,9 +58,10 @@ def find_reply(messages: Sequence[BaseMessage], tag: str, turn: str, call_id: st
     return Reply.UNHEARD if _asks(rest, call_id) or not ended else Reply.UNKNOWN
 
 
-def reply_in(result: Any) -> ToolMessage | None:
-    """The message in a result that answers the call. A handoff may carry older ones before it."""
-    return next(reversed(list(_tool_messages(result))), None)
+def reply_in(result: Any, call_id: str | None = None) -> ToolMessage | None:
+    """The message in a result that answers this call, or with no id, its last. A handoff may carry others."""
+    replies = [reply for reply in _tool_messages(result) if call_id in (None, reply.tool_call_id)]
+    return replies[-1] if replies else None
 
 
 def _tool_messages(value: Any) -> Iterator[ToolMessage]:
@@ -88,9 +89,9 @@ def _convert(value: Any) -> Any:
     return convert_to_messages([value])[0] if is_reply else value
 
 
-def replayed(content: Any, call_id: str) -> Any:
+def replayed(content: Any, call_id: str, first_call: str | None = None) -> Any:
     """A recorded result, as the answer to this call. `content` is fresh from the ledger, so it may be changed."""
-    if reply := reply_in(content):
+    if reply := reply_in(content, first_call):
         reply.tool_call_id, reply.id, reply.content = call_id, None, _noted(reply.content)
         return content
     if isinstance(content, Command) or (isinstance(content, list) and any(isinstance(c, Command) for c in content)):

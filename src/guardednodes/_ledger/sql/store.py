@@ -28,6 +28,8 @@ def _one_of(words: Iterable[str]) -> str:
     return "IN ('" + "', '".join(words) + "')"
 
 
+# A little wider than `unheeded_success`: such an entry is never pruned, and a scan's caller looks at it more closely.
+_UNHEEDED = """(status = 'failed' AND replace(history, '"event":"late_success"', '') <> history)"""
 _OPENED_AT = "CASE WHEN status IN ('running', 'in_doubt') THEN started_at ELSE updated_at END"
 
 
@@ -41,7 +43,8 @@ class SqlStore:
         self._columns = f"{_COLUMNS}, (SELECT value FROM {self._marks} WHERE id = '{ANNEX}' || guardednodes_entries.id)"
         alerts = f"""SELECT substr(id, {len(ALERTS) + 1}) FROM {self._marks}
             WHERE value <> '' AND id > '{ALERTS}' AND id < '{ALERTS}~'"""
-        self._open = f"(status {_one_of(UNSETTLED)} OR decision {_one_of(UNFINISHED)} OR id IN ({alerts}))"
+        unfinished = f"status {_one_of(UNSETTLED)} OR decision {_one_of(UNFINISHED)}"
+        self._open = f"({unfinished} OR id IN ({alerts}) OR {_UNHEEDED})"
 
     def close(self) -> None:
         self.database.close()
