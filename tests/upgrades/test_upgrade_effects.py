@@ -105,3 +105,19 @@ def test_an_undo_in_doubt_holds_up_the_effect_and_its_rollback(first, second, fa
     assert second.deliver("reversible", "other") == "EffectUndone"
     assert second.resume("rollback") == "RollbackStuck"
     assert far.effects == ["+a", "-a"]
+
+
+@pytest.mark.parametrize(("graph", "journal"), [("reversible", "+a"), ("rollback", "+a -a")])
+def test_a_late_success_that_the_released_code_left_as_failed_is_a_doubt(
+    graph, journal, released, today, final_journal
+):
+    assert released.succeed_late() == ["failed"]
+    assert (today.prune(), today.survey()["open"], today.entries()[0]["status"]) == (0, ["a"], "in_doubt")
+    today.deliver(graph)
+    assert final_journal() == journal
+
+
+def test_a_person_can_settle_a_late_success_that_the_released_code_left_as_failed(released, today, final_journal):
+    released.succeed_late()
+    today.say_applied(today.entries()[0]["id"], {"receipts": ["by hand"]})
+    assert (today.deliver("reversible")["receipts"], final_journal()) == (["by hand"], "+a")

@@ -6,6 +6,7 @@ that is "1". The jobs take and give plain data, since no class is shared between
 
 import contextlib
 import io
+import multiprocessing
 import operator
 import runpy
 import sys
@@ -19,6 +20,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from support.far_end import FarEnd
+from support.frozen import LEASE, Frozen
 from support.processes import die, eventually
 
 from guardednodes import (
@@ -203,6 +205,20 @@ class Program:
         if let_go:
             threading.Timer(0.2, (self._folder / "let-go").touch).start()
         return node(ORDER)
+
+    def succeed_late(self):
+        """A holder freezes before it sends, a newer attempt is refused, and then the holder wakes."""
+        multiprocessing.current_process().daemon = False  # or it may not start the holder
+        self._ledger = open_ledger(**self._where, lease=LEASE)
+        node = self._reversible("a")
+        holder = Frozen(self._ledger, self._far.before, lambda: node(ORDER))
+        try:
+            self._far.before.append(Refused())
+            with contextlib.suppress(Refused):
+                node(ORDER)
+        finally:
+            holder.wake()
+        return [entry.status for entry in self._ledger.entries()]
 
     def race(self, graph, order_ids, pipes):
         """Starts each order at the same moment as the rival, who has the other ends of the two named pipes."""
