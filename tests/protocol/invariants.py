@@ -61,6 +61,8 @@ def after_write(system, state, worker, point, written, kind):
             world = world.plus("passed_over", (record.id, record.attempts))
         if step == "dismiss":  # the person has taken the difference upon themselves
             world = world.plus("unreported", effect).plus("excused", effect)
+        if step == "verdict" and old.disputed not in (None, old.key):  # a stray landed with a key that had moved on
+            world = world.plus("excused", effect)
         if step == "verdict" and worker.job.name.startswith("person"):
             world = _after_verdict(world, worker, point, old, is_told=kind == "step")
         outlived = old.status != "done" == record.status and (record.id, record.attempts) in world.passed_over
@@ -75,8 +77,6 @@ def _after_verdict(world, worker, point, old, is_told):
     seen = point._input[2]
     if is_told:
         world = world.plus("verdicts", doubt_id(old))
-    if old.disputed not in (None, old.key):  # only a stray outside the promise gets here, with a key the entry lacks
-        world = world.plus("excused", _effect(old))
     if not worker.job.is_bare:
         return world
     # The stated exception: a bare id can't say which attempt, or which word from its holder, a verdict was about.
@@ -175,6 +175,8 @@ def at_the_end(system, state):
             if is_owed and not (world.is_promoted(record.key) or effect in world.excused):
                 raise Broken("nothing hidden", f"{effect} is committed, was never promoted, and check is silent")
     roles = {worker.job.role for worker in state.workers}
+    mirrored = {record.decision == "mirrored" for record in state.ledger.records.values() if not record.parent}
+    is_blocked |= len(mirrored) > 1  # only some of its steps have had their redo, and the error names the next
     if "plan" in roles and not (is_blocked or alerted or world.excused or world.unreported or world.permits):
         stands = {bool(world.of(effect)) for effect in system.shop.guards}
         if len(stands) > 1:
