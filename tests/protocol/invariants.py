@@ -31,9 +31,8 @@ def before_send(system, state, send):
     if verb != "undo" or send.stray or effect in world.excused:
         return
     target = next((landing.receipt for landing in world.of(effect) if landing.send.key == of_key), None)
-    others = [
-        landing for landing in world.standing if not (landing.send.stray or landing.send.wish.effect in world.excused)
-    ]
+    left_alone = {*world.excused, *world.permits}  # what a redo repeated is permanent
+    others = [it for it in world.standing if not (it.send.stray or it.send.wish.effect in left_alone)]
     faults = {
         "it was not claimed": record.decision not in ("rolling_back", "mirroring") or record.key != of_key,
         "it lacks its payloads": not send.wish.has_payloads,
