@@ -8,11 +8,11 @@ from datetime import timedelta
 from .modes import attempt
 from .processes import FORK, eventually, finish, start
 
-LEASE = timedelta(seconds=0.5)
+LEASE = timedelta(seconds=1)
 
 
 def freeze():
-    os.kill(os.getpid(), signal.SIGSTOP)
+    signal.raise_signal(signal.SIGSTOP)  # on this thread: one sent to the process may let it run on for a moment
 
 
 class Frozen:
