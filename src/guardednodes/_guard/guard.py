@@ -32,7 +32,6 @@ class Guard:
         self.name: str = options.get("name", name)
         self.recovery: Recovery | None = options.get("recovery")
         self.ledger: Ledger | None = options.get("ledger")
-        self.backend = self.ledger._backend if self.ledger else None
         self.key = KeySelector(self.name, options["key"]) if "key" in options else None
         self.request = RequestSelector(self.name, options["request"]) if "request" in options else None
         self.policy = make_policy(self.name, kind, results, options)
@@ -42,23 +41,26 @@ class Guard:
         for policy, function in self.follow_ups.values():
             self.require_fit_for_transaction(is_async(function), policy)
 
+    @property
+    def backend(self) -> Backend | None:
+        return self.ledger._backend if self.ledger else None
+
     def transaction_problem(self, is_async: bool, policy: Policy | None = None) -> str | None:
-        source = (policy or self.policy).transaction
-        return self.backend.store.transaction_problem(source, is_async=is_async) if source and self.backend else None
+        source, ledger = (policy or self.policy).transaction, self.ledger
+        return ledger._own.store.transaction_problem(source, is_async=is_async) if source and ledger else None
 
     def require_fit_for_transaction(self, is_async: bool, policy: Policy | None = None) -> None:
         if problem := self.transaction_problem(is_async, policy):
             raise GuardConfigError(f"for its {policy.kind}, {problem}" if policy else problem)
 
     def visit(self, parts: tuple[str, ...], where: Where) -> Visit:
-        assert self.backend is not None
         id = derive(self.name, parts)
         return Visit(self.policy, self.codec, id, parts, where.thread_id, where.origin)
 
     @cached_property
     def codec(self) -> Codec:
-        assert self.backend is not None
-        return self.codec_on(self.backend)
+        assert self.ledger is not None
+        return self.codec_on(self.ledger._own)
 
     def codec_on(self, backend: Backend) -> Codec:
         return backend.codec.knowing(lambda: classes_in(self.hints_of_payloads(), as_checkpoint=True))
@@ -91,4 +93,4 @@ def made_from(node: object) -> Any:
 
 
 def one_ledger(guards: Iterable[Guard]) -> bool:
-    return len({guard.backend.store.where for guard in guards if guard.backend}) <= 1
+    return len({guard.ledger._own.where for guard in guards if guard.ledger}) <= 1

@@ -10,20 +10,23 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.config import get_config
 
 from .._drivers.run import loop_is_running
-from .._ledger.backend import Backend
+from .._guard.guard import Guard
 from .._protocol.ops import Steps
 from . import context
 from .functions import Function
 
 
 class DualNode(Runnable[Any, Any]):
-    """Runs a protocol on the driver that suits the graph. `about` is what the node stands for."""
+    """Runs a protocol on the driver that suits the graph. `about` is what the node stands for.
+
+    It uses the ledger of the guard `beside`.
+    """
 
     def __init__(
         self,
         name: str,
         protocol: Callable[[Any], Steps[Any]],
-        backend: Backend | None,
+        beside: Guard | None,
         *,
         about: object = None,
         awaits: bool = False,
@@ -32,7 +35,7 @@ class DualNode(Runnable[Any, Any]):
         self.name = self.__name__ = name
         self.about = about
         self._protocol = protocol
-        self._backend = backend
+        self._beside = beside
         self._awaits = awaits
         if input_schema:  # LangGraph reads it off the hints of the object's __call__
 
@@ -47,10 +50,10 @@ class DualNode(Runnable[Any, Any]):
         return self.ainvoke(state) if self._awaits and loop_is_running() else self.invoke(state)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return context.run(self._protocol(input), self._backend)
+        return context.run(self._protocol(input), self._beside.backend if self._beside else None)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await context.arun(self._protocol(input), self._backend)
+        return await context.arun(self._protocol(input), self._beside.backend if self._beside else None)
 
 
 def injected(function: Function) -> dict[str, Any]:

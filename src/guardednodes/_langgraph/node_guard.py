@@ -48,7 +48,7 @@ class NodeGuard(Guard):
         results = Results(_unwrapped if is_bare else updates.accept, handoffs.command_in)
         super().__init__(function.name, kind, results, options)
         if self.step_class == "idempotent":
-            self.ledger = self.backend = None  # it runs on every visit, so there is nothing to record
+            self.ledger = None  # it runs on every visit, so there is nothing to record
         self.function = function
         self.flag = options.get("flag")
         self.on_skip: Callable[[Any], Any] | None = options.get("on_skip")
@@ -183,7 +183,8 @@ class NodeGuard(Guard):
                 "A Send must carry the field."
             )
         parts = self.key.parts(state, context.where()) if self.key else ()
-        effect = Act(act, self.function.is_async, self.name, derive(self.name, parts) if parts else None)
+        key = derive(self.name, parts) if parts else None
+        effect = Act(act, self.function.is_async, self.name, key, is_idempotent=not guarded)
         if isinstance(flag, Mapping):
             flag = flag.get(effect.key or "")
             if flag is False and guarded:  # False wins, so every visit would act

@@ -144,5 +144,5 @@ def _node(covers: Covers, protocol: Callable[[Any], Steps[Any]]) -> DualNode:
     # It must see what its guards see. One with no hint sees the graph's state, and then so does this node.
     hinted = guards and all(fields(_hint(guard)) for guard in guards)
     schema = typed_dict("Covered", _schema(guards)) if hinted else None
-    backend = guards[0].backend if guards else None
-    return DualNode(covers.decision, protocol, backend, about=covers, awaits=awaits, input_schema=schema)
+    beside = guards[0] if guards else None
+    return DualNode(covers.decision, protocol, beside, about=covers, awaits=awaits, input_schema=schema)

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from langgraph.graph import StateGraph
-
 from .._drivers.run import drive
 from .._guard.guard import Guard, made_from
 from .._ledger.backend import Backend
@@ -26,7 +24,7 @@ from . import context
 from .agents.roster import guards_within
 from .nodes import Pure
 from .plans.plan import Plan
-from .walk import guards_covered_in, guards_in, guards_of
+from .walk import builders_of, guards_at, guards_covered_in, guards_in, guards_of
 
 _AT_ONCE = 200  # doubts whose leases are watched together
 
@@ -103,7 +101,7 @@ def _flatten(item: object) -> Iterator[Guard]:
     elif isinstance(item, Plan | list | tuple | set):
         for part in item.steps if isinstance(item, Plan) else item:
             yield from _flatten(part)
-    elif isinstance(item, StateGraph) or hasattr(item, "builder"):
-        yield from (*guards_in(item), *guards_covered_in(item), *guards_within([item]))
+    elif any(builders_of(item)) or guards_at(item):
+        yield from (*guards_at(item), *guards_in(item), *guards_covered_in(item), *guards_within([item]))
     elif not isinstance(made_from(item), Pure):
         raise GuardConfigError(f"{item!r} is not a guarded node, tool or function, a plan or a graph.")

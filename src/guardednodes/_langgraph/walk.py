@@ -5,31 +5,52 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
+from langgraph.graph import StateGraph
+
 from .._guard.guard import Guard, made_from
 from .tools.undo import Undoer
 
 
-def builder_of(graph: object) -> Any:
-    """The `StateGraph` of a compiled graph, the graph itself if it is one, or None."""
-    while hasattr(graph, "bound"):  # as from with_retry
-        graph = graph.bound
-    builder = getattr(graph, "builder", graph)
-    return builder if hasattr(builder, "nodes") and hasattr(builder, "waiting_edges") else None
+def parts_of(runnable: object) -> Iterator[Any]:
+    """What runs inside `with_fallbacks`, `with_retry`, `with_config` or `|`, or else the thing itself."""
+    if isinstance(runnable, RunnableWithFallbacks):
+        inside = [runnable.runnable, *runnable.fallbacks]
+    elif isinstance(runnable, RunnableBindingBase):
+        inside = [runnable.bound]
+    elif isinstance(runnable, RunnableSequence):
+        inside = runnable.steps
+    else:
+        yield runnable
+        return
+    for part in inside:
+        yield from parts_of(part)
+
+
+def builders_of(graph: object) -> Iterator[Any]:
+    """The `StateGraph` of each graph, compiled or not, that this is or wraps."""
+    for part in parts_of(graph):
+        if isinstance(builder := getattr(part, "builder", part), StateGraph):
+            yield builder
 
 
 def about(runnable: object) -> Any:
     """What this library knows of the node that LangGraph has wrapped in `runnable`, or None."""
+    if isinstance(runnable, RunnableWithFallbacks):  # asked for a method, it evaluates hints that may not resolve
+        return None
     function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
     return getattr(runnable, "about", None) or made_from(runnable) or made_from(function)
 
 
 def guards_at(runnable: object) -> list[Guard]:
     """A guarded node's guard, or those of a `ToolNode`'s tools."""
-    found = [
-        about(runnable),
-        *(it for tool in getattr(runnable, "tools_by_name", {}).values() for it in guards_of(tool)),
-    ]
+    found = [*map(about, parts_of(runnable)), *(guard for tool in tools_at(runnable) for guard in guards_of(tool))]
     return list(dict.fromkeys(guard for guard in found if isinstance(guard, Guard)))
+
+
+def tools_at(runnable: object) -> list[Any]:
+    return [tool for part in parts_of(runnable) for tool in getattr(part, "tools_by_name", {}).values()]
 
 
 def guards_of(tool: object) -> list[Guard]:
@@ -40,7 +61,7 @@ def guards_of(tool: object) -> list[Guard]:
 
 def builders_in(graph: object, path: str = "") -> Iterator[tuple[str, Any]]:
     """The graph's builder and those of its subgraphs, each with the prefix for its nodes' names."""
-    if builder := builder_of(graph):
+    for builder in builders_of(graph):
         yield path, builder
         for name, spec in builder.nodes.items():
             yield from builders_in(spec.runnable, f"{path}{name}/")
@@ -56,4 +77,5 @@ def guards_covered_in(graph: object) -> Iterator[Guard]:
     """Those that its nodes commit or undo. Their effects may be another graph's, as a mirror's are."""
     for _, builder in builders_in(graph):
         for spec in builder.nodes.values():
-            yield from getattr(about(spec.runnable), "guards", ())
+            for part in parts_of(spec.runnable):
+                yield from getattr(about(part), "guards", ())

@@ -36,16 +36,23 @@ _STORED_AS: dict[EntryStatus, tuple[Status, ...]] = {
     "failed": ("failed", "none"),
 }
 
+stand_in: Callable[[Backend], Backend] | None = None  # while a sandbox is open, it gives the one to use instead
+
 
 class Ledger:
     """Where guards record intents and outcomes. Make one with `SQLiteLedger` or `PostgresLedger`."""
 
     def __init__(self, store: Store, lease: timedelta, serde: SerializerProtocol | None) -> None:
-        self._backend = Backend(store, seconds(lease, "lease", positive=True), Payloads(serde))
+        self._own = Backend(store, seconds(lease, "lease", positive=True), Payloads(serde))
         self._lists_payloads = True  # the command line shows none
 
+    @property
+    def _backend(self) -> Backend:
+        """Ask for it at each use, since a sandbox may have opened or closed."""
+        return self._own if stand_in is None else stand_in(self._own)
+
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._backend.store.where}>"
+        return f"<{type(self).__name__} {self._own.where}>"
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +62,7 @@ class Ledger:
 
     def close(self) -> None:
         """Let go of the database. It never waits, so a signal handler may call it. The next use connects again."""
-        self._backend.close()
+        self._own.close()
 
     def entries(
         self,

@@ -23,7 +23,7 @@ class Payloads:
             raise GuardConfigError("serde must be a LangGraph serializer, with dumps_typed and loads_typed.")
         if any(getattr(layer, "pickle_fallback", False) for layer in (serde, getattr(serde, "serde", None))):
             raise GuardConfigError("A ledger never uses pickle. Pass a serde without pickle_fallback.")
-        self._serde = serde or JsonPlusSerializer()
+        self._serde, self.is_custom = serde or JsonPlusSerializer(), serde is not None
         self._classes: Callable[[], frozenset[type]] | None = None
 
     def knowing(self, classes: Callable[[], frozenset[type]]) -> Payloads:

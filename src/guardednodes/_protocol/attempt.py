@@ -99,9 +99,10 @@ def attempt(
         return LOOK_AGAIN
     held: Record = written[0]
     error: BaseException | None = None
+    start_by = resend_by(policy, held) if resent else None
     try:
         result = yield Act(
-            visit.act, visit.act_is_async, policy.name, held.key, resend_by(policy, held) if resent else None
+            visit.act, visit.act_is_async, policy.name, held.key, start_by, None, policy.proves_not_applied
         )
     except GeneratorExit:
         raise

@@ -104,6 +104,9 @@ class Act(NamedTuple):
     key: str | None
     start_by: float | None = None  # on the ledger's clock
     transaction: Transaction | None = None
+    # What has been declared about it, so that the drivers' hook can put that to the test.
+    not_applied: Callable[[BaseException], bool] | None = None  # None where there is no ledger, or no far end
+    is_idempotent: bool = False
 
 
 class NotStarted(Exception):

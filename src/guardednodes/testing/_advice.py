@@ -1,40 +1,129 @@
-"""Which guard argument would fix a case."""
+"""Who is to blame for a case, and which argument would fix it."""
 
 from __future__ import annotations
 
-from ._faults import Level
+from collections.abc import Collection
+from typing import get_args
 
-_CLOSE = "name=, key= and ledger=. Add dedupes_for= if the far end honours current_key(), or else reconcile="
-_REPEATED: dict[Level, str] = {
-    "none": "{node} acts with no guard. Give it guarded_node (or guarded_tool), with " + _CLOSE + ".",
-    "flag": "{node} has no key, and a flag is saved only after the effect. Give it " + _CLOSE + ".",
-    "key": "{node} has a key, but the far end acted again. Send it current_key(), or add ledger= and reconcile=.",
-    "ledger": "{node} has a ledger, so something that it declares is untrue. Check that key= is the same on every "
-    "delivery, that the far end gets and honours current_key() as dedupes_for= says, and that reconcile= and "
-    "not_applied= never deny an effect that happened.",
+from ._baseline import Baseline
+from ._faults import Actor, Level, Place
+from ._story import Ending, Fact, Story
+from ._worlds import Part
+
+NOT_TESTED = "Make the graph take the same path on every run, or raise timeout= if it is only slow."
+_CLOSE = "name=, key= and ledger=. Add dedupes_for= if the far end honours current_key(), or else reconcile=."
+_BY_LEVEL: dict[Level, str] = {
+    "none": f"acts with no guard. Give it guarded_node, guarded_tool or guarded_function, with {_CLOSE}",
+    "idempotent": f"is declared Idempotent(), but a second run changes the world. Drop that, and give it {_CLOSE}",
+    "flag": f"has no key, and a flag is saved only after the effect. Give it {_CLOSE}",
+    "key": "has a key, but the far end acted again. Send it current_key(), or add ledger= and reconcile=.",
+    "transaction": "has transaction=, but changes something outside of it. Write only through current_connection(), "
+    "and give any other effect a guard of its own.",
+    "ledger": "was let act again, after an undo, a refusal or an expiry. Check that an undo takes all of it back, "
+    "that observe nets undos off, and that it makes only one call to the far end.",
 }
-_LOST = (
-    "Check that reconcile= of {node} returns Applied only for this very effect, that key= tells its effects "
-    "apart, and that no error_handler or router lets the run end without it."
-)
-_LOST_UNRECORDED = (
-    "{node} may be marked as done before its effect has happened. Let the guard set its flag=, and give it "
-    + _CLOSE
-    + "."
+_BY_FACT: dict[Fact, str] = {
+    "refused": "has a wrong not_applied=: it took an error for a refusal, though the send landed. List only errors "
+    "that prove that nothing happened, and never a timeout or a broken connection.",
+    "denied early": "has too short an in_flight_for=: it gave a send up, which then landed. Raise it above the longest "
+    "that a send can take. If none can take as long as this test's did, lower crash_test's lands_after=.",
+    "denied": "has a wrong reconcile=: it said NotApplied of an effect that had happened. Have it look for entry.key, "
+    "and raise when it can't tell.",
+    "resent": "has a wrong dedupes_for=: it sent the same key again, and the far end acted again. Send current_key() "
+    "with every call that it makes, or drop dedupes_for= if the far end does not honour keys.",
+}
+_NOT_REPEATABLE = "was run again, which changed the world again, so its dedupes_for= or repeatable=True is untrue."
+_NEW_KEY = (
+    "has a key= that changed between tries, so the repeat looked like a new effect. Build it from what names the job, "
+    "and not from a random id, the time or a model's words."
 )
 
 
-def advise(outcome: str, node: str, level: Level, detail: str) -> str:
-    if outcome == "safe":
-        return ""
-    if outcome == "repeated":
-        return _REPEATED[level].format(node=node)
-    if outcome == "lost":
-        return (_LOST if level == "ledger" else _LOST_UNRECORDED).format(node=node)
-    if outcome == "not tested":
-        return "Make the graph take the same path on every run, or raise timeout= if it is only slow."
-    if detail.startswith("KeyConflict"):
-        return "The request changed between tries. Pass on_change='keep' to let the first one stand."
+def for_repeat(clean: Baseline, story: Story, extra: Collection[Part], place: Place) -> str:
+    made, usual = story.changers(extra), clean.makers.changers(extra)
+
+    def guilt(actor: Actor) -> tuple[object, ...]:
+        surplus = made[actor] - usual[actor] if made else actor.node == place.actor.node
+        return surplus, story.runs[actor] > clean.story.runs[actor], _weakness(actor), actor.node == place.actor.node
+
+    actor = max([*made, *usual] or clean.makers.changers(), key=guilt, default=place.actor)
+    has_new_key = len(story.facts[actor.name, "sent"]) > len(clean.story.facts[actor.name, "sent"]) > 0
+    return _why_it_repeated(actor, story, has_new_key=has_new_key)
+
+
+def _why_it_repeated(actor: Actor, story: Story, *, has_new_key: bool) -> str:
+    if has_new_key:
+        return f"{actor} {_NEW_KEY}"
+    fact = next((fact for fact in _BY_FACT if actor.level == "ledger" and story.facts[actor.name, fact]), None)
+    is_follow_up = actor.name.endswith((":undo", ":discard", ":promote"))
+    text = _NOT_REPEATABLE if fact == "resent" and is_follow_up else _BY_FACT[fact] if fact else _BY_LEVEL[actor.level]
+    return f"{actor} {text}"
+
+
+def _weakness(actor: Actor) -> int:
+    return -get_args(Level).index(actor.level)
+
+
+def maker_of(clean: Baseline, parts: Collection[Part]) -> Actor | None:
+    counts = clean.makers.changers(parts)
+    return max(counts, key=lambda actor: (counts[actor], _weakness(actor)), default=None)
+
+
+def for_clean_excess(clean: Baseline, extra: Collection[Part], is_foreign: bool) -> str:
+    """`is_foreign` says that `expect` has none of it at all."""
+    if (actor := maker_of(clean, extra)) is None:
+        return "The world held that before the run. Check reset= and expect=."
+    if is_foreign and clean.story.undid:
+        return f"What {actor} did still stands after the rollback. Give it a Reversible(undo=...) that takes it back."
+    if is_foreign:
+        return f"{actor} did something that expect= does not have. Correct whichever is wrong."
+    facts = clean.story.facts
+    has_new_key = len(facts[actor.name, "sent"]) > 1 and not any(facts[actor.name, fact] for fact in _BY_FACT)
+    return _why_it_repeated(actor, clean.story, has_new_key=has_new_key)
+
+
+def for_clean_loss(clean: Baseline, missing: Collection[Part]) -> str:
+    facts = clean.story.facts
+    for guard, node in clean.story.node_of.items():
+        actor = Actor(node, guard, "flag")
+        if facts[guard, "skipped"] - facts[guard, "sent"] - {None} or None in facts[guard, "skipped"]:
+            return f"{actor} was skipped, since one flag can't tell its effects apart. Use Flags, with name= and key=."
+        if facts[guard, "skipped"] or facts[guard, "replayed"]:
+            return f"{actor} took a visit for a repeat. If that was another effect, add what differs to its key=."
+    maker = maker_of(clean, missing)
+    return f"{maker or 'No node'} did {'less than' if maker else 'what'} expect= says. Correct whichever is wrong."
+
+
+def for_loss(clean: Baseline, story: Story, missing: Collection[Part] | None, ending: Ending) -> str:
+    made, usual = story.changers(missing), clean.makers.changers(missing)
+    actors = [actor for actor in usual if made[actor] < usual[actor]] or [*made, *usual]
+    for actor in actors:
+        if story.facts[actor.name, "confirmed"]:
+            return (
+                f"{actor} has a wrong reconcile=: it said Applied of an effect that had not happened. Have it look "
+                "for entry.key, and not for anything like it."
+            )
+    if ending.detail:
+        return f"{ending.node or 'The run'} raises on every try after this fault. Make it safe to run again."
+    if not actors:
+        return "The run ended without all of its effects. Check what its routers and error handlers skip."
+    if (actor := actors[0]).level in ("ledger", "transaction"):
+        return (
+            f"The run ended without the effect of {actor}. Check that no error handler or router passes over it, that "
+            "it raises when it fails, and that its key= tells its effects apart."
+        )
+    return f"{actor} may be marked as done before its effect has happened. Let a guard set the flag, with {_CLOSE}"
+
+
+def for_conflict(ending: Ending) -> str:
+    return (
+        f"{ending.node or 'A guard'} was asked again with a changed request, as when a model rewords it, and no retry "
+        "can get past that. Pass on_change='keep' to let the first stand, or leave what varies out of request=."
+    )
+
+
+def for_stop(ending: Ending) -> str:
+    detail = ending.detail
     if detail.startswith("EffectUndone"):
         return "A rollback is unfinished. Resume its thread, or use a Plan, which finishes one on any delivery."
     if detail.startswith("RollbackStuck") and ":undo" not in detail and ":discard" not in detail:
@@ -42,3 +131,7 @@ def advise(outcome: str, node: str, level: Level, detail: str) -> str:
     if "in doubt" in detail or detail.startswith("EffectInDoubt"):
         return "Nothing was repeated, but a person must settle it. With dedupes_for= or reconcile=, the guard can."
     return "Nothing was repeated, but the guard stopped the run. Its error says what to do."
+
+
+def for_error(ending: Ending) -> str:
+    return f"Nothing was repeated or lost, but the job can't finish, as {ending.node or 'it'} raises on every try."

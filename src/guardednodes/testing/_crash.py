@@ -1,8 +1,8 @@
-"""`crash_test`: a clean run, then every fault at every place, each from a fresh world."""
+"""`crash_test`: clean runs, then every fault at every place, then some pairs of faults, each in a fresh world."""
 
 from __future__ import annotations
 
-import difflib
+import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -10,74 +10,170 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+
 from guardednodes import GuardConfigError
 
 from .._model.arguments import require_callable, seconds
 from .._protocol.ops import is_async
-from ._bench import Bench, NothingToCompare
-from ._delivery import Job
-from ._faults import Place
-from ._report import CrashReport
+from ._advice import maker_of
+from ._baseline import Baseline, NothingToCompare, learn
+from ._cases import Bench, Script, Tried
+from ._faults import NO_FAULT
+from ._job import Job
+from ._report import CLEAN_RUN, Case, CrashReport
+from ._rerun import call_in
+from ._sandbox import is_in_sandbox
+from ._throwaway import is_url, require_database
+from ._workers import run_all
+from ._worlds import EMPTY, doubled
+
+_MOST_AT_ONCE = 8
 
 
 def crash_test(
-    build: Callable[[Path, Any], Any],
+    build: Pregel[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any] | Callable[[Path, Any], Any],
     input: Any,
     *,
     observe: Callable[[Path], Any],
+    expect: Any = ...,
     reset: Callable[..., object] | None = None,
+    earlier: Sequence[Any] = (),
     answers: Sequence[Any] | Callable[[Any], Any] = (),
     raises: type[BaseException] | tuple[type[BaseException], ...] = (),
     config: Mapping[str, Any] | None = None,
     context: Any = None,
     durability: Literal["sync", "async", "exit"] = "sync",
+    database: str | Path | None = None,
+    lands_after: timedelta = timedelta(seconds=5),
+    second_faults: int = 12,
+    seed: int = 0,
     only: str | None = None,
+    parallel: int | None = None,
     timeout: timedelta = timedelta(seconds=30),
     progress: bool = True,
 ) -> CrashReport:
     """Inject each fault at each node and guard step, recover, and compare the world with a clean run's.
 
-    build(folder, checkpointer): your compiled graph. It is called anew in each worker process.
+    build: your graph or its builder, which then runs in a fresh folder, with a throwaway ledger and checkpointer.
+        Or `build(folder, checkpointer)`, which gives the compiled graph in each worker process.
     observe(folder): what your world holds. It must only read, and give the same for any two clean runs.
-    reset(): empties a world that does not live in the folder, before each case. It may take the folder.
+    expect: what `observe` should give after a run.
+    reset(): empties a world that does not live in the folder, before each case. It may take the folder, to fill it.
+    earlier: inputs that the thread has had before this one, with no fault.
     answers: for interrupts: a list in the order asked, or a function of the interrupt's value.
     raises: the exception in which a clean run is meant to end, such as `RolledBack`.
+    database: for effects with `transaction=`, a SQLite file in the folder or a Postgres URL that has their tables.
+    lands_after: how long a late send takes to land.
+    second_faults, seed: how many cases have a second fault during the recovery, and which.
     only: the id of one case, to run it alone.
+    parallel: the most cases to run at once, if the world is in the folder. The default is one for each core.
     timeout: for each worker.
     """
     if not hasattr(os, "fork"):
         raise GuardConfigError("crash_test needs fork and SIGKILL. Run it on Linux, macOS or WSL.")
+    stands = isinstance(build, Pregel | StateGraph)
+    _check_functions(None if stands else build, observe, reset, answers, earlier)
+    _check_counts(second_faults, seed, parallel)
+    _check_database(database)
+    takes_folder = reset is not None and _needs_argument(reset)
+    job = Job(
+        build=_building(build),
+        input=input,
+        earlier=earlier,
+        observe=observe,
+        reset=reset if takes_folder or reset is None else lambda folder: reset(),
+        answers=answers,
+        raises=raises,
+        config=config or {},
+        options={"durability": durability, "context": context},
+        timeout=seconds(timeout, "timeout", positive=True),
+        lands_after=seconds(lands_after, "lands_after"),
+        database=database,
+        replaces_ledgers=stands or is_in_sandbox() or database is not None,
+        runs_in_folder=stands,
+    )
+    call = call_in(sys._getframe(1))
+    try:
+        clean = learn(job, may_be_in_folder=reset is None or takes_folder)
+    except NothingToCompare as problem:
+        return CrashReport(problem=str(problem))
+    bench, warnings = Bench(job, clean), _doubles(clean) if expect is ... else ()
+    if expect is not ... and (case := bench.against(expect)):
+        return CrashReport((case,), _call=call)
+    if only == f"{NO_FAULT} @ {CLEAN_RUN}":
+        return CrashReport((Case(NO_FAULT, CLEAN_RUN, "safe", "", ""),), warnings=warnings)
+    at_once = (parallel or min(os.cpu_count() or 1, _MOST_AT_ONCE)) if job.is_in_folder else 1
+
+    def try_all(scripts: list[Script], what: str) -> list[Tried]:
+        def show(text: str) -> None:
+            if progress and scripts:
+                print(text, end="", file=sys.stderr, flush=True)
+
+        show(f"crash_test: {len(scripts)} {what} ")
+        tried = run_all(map(bench.try_case, scripts), at_once, lambda it: show(it.case.mark))
+        show("\n")
+        return tried
+
+    tried = try_all(bench.single_faults() if only is None else [bench.named(only)], "cases")
+    if only is None:
+        # Where tasks race, a recovery may take another path. Its second fault then never strikes, and tests nothing.
+        pairs = try_all(bench.second_faults(tried, seed, second_faults), "with a second fault")
+        tried += [it for it in pairs if not it.was_missed]
+    return CrashReport(tuple(it.case for it in tried), warnings=warnings, _call=call)
+
+
+def _doubles(clean: Baseline) -> tuple[str, ...]:
+    return tuple(
+        f"With no fault at all, {maker_of(clean, [item]) or 'the run'} adds {item[1]} to the world {count} times. "
+        "Every case was compared with that. If it is a repeat, pass expect= with the world that a run should leave."
+        for item, count in doubled(clean.wanted, clean.story.start or EMPTY)[:3]
+    )
+
+
+def _building(given: Any) -> Callable[[Path, Any], Any]:
+    def build(folder: Path, checkpointer: Any) -> Any:
+        if isinstance(given, StateGraph):
+            return given.compile(checkpointer)
+        checkpointer.serde = getattr(given.checkpointer, "serde", checkpointer.serde)
+        return given.copy({"checkpointer": checkpointer})
+
+    return build if isinstance(given, Pregel | StateGraph) else given
+
+
+def _check_functions(build: object, observe: object, reset: object, answers: object, earlier: object) -> None:
+    if build is not None and not callable(build):
+        raise GuardConfigError(
+            f"crash_test's build must be a function, a compiled graph or a StateGraph, not a {type(build).__name__}."
+        )
     for name, function, takes in (("build", build, 2), ("observe", observe, 1), ("reset", reset, None)):
-        require_callable(function, f"crash_test's {name}", optional=name == "reset", takes=takes)
+        require_callable(function, f"crash_test's {name}", optional=name != "observe", takes=takes)
         if is_async(function):
             raise GuardConfigError(f"crash_test's {name} must be a plain function. The graph itself may be async.")
     if not (callable(answers) or isinstance(answers, list | tuple)):
         raise GuardConfigError(f"answers must be a list, or a function of the interrupt's value, not {answers!r}.")
-    options = {"durability": durability, "context": context}
-    job = Job(build, input, observe, answers, raises, config or {}, options)
-    bench = Bench(job, reset, seconds(timeout, "timeout", positive=True))
+    if not isinstance(earlier, list | tuple):
+        raise GuardConfigError(f"earlier must be a list of inputs, not a {type(earlier).__name__}.")
+
+
+def _check_counts(second_faults: object, seed: object, parallel: object) -> None:
+    for name, value, least in (("second_faults", second_faults, 0), ("seed", seed, 0), ("parallel", parallel, 1)):
+        if (name, value) != ("parallel", None) and not (type(value) is int and value >= least):
+            raise GuardConfigError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+
+def _check_database(database: str | Path | None) -> None:
+    require_database(database)
+    if database is not None and not is_url(database) and (os.path.isabs(database) or ".." in Path(database).parts):
+        raise GuardConfigError("Each case needs a database of its own. Name a file in the folder, such as 'shop.db'.")
+
+
+def _needs_argument(function: Callable[..., object]) -> bool:
     try:
-        bench.learn()
-    except NothingToCompare as problem:
-        return CrashReport(problem=str(problem))
-
-    def show(text: str) -> None:
-        if progress:
-            print(text, end="", file=sys.stderr, flush=True)
-
-    wanted = _select(bench.cases(), only)
-    show(f"crash_test: {len(wanted)} cases ")
-    cases = []
-    for fault, place in wanted:
-        cases.append(case := bench.try_case(fault, place))
-        show({"safe": ".", "stopped in doubt": "d"}.get(case.outcome, case.outcome[0].upper()))
-    show("\n")
-    return CrashReport(tuple(cases))
-
-
-def _select(cases: list[tuple[str, Place]], only: str | None) -> list[tuple[str, Place]]:
-    by_id = {f"{fault} @ {place.name}": (fault, place) for fault, place in cases}
-    if only is not None and only not in by_id:
-        close = difflib.get_close_matches(str(only), by_id, 3, 0)
-        raise GuardConfigError(f"This graph has no case {only!r}. The closest are {', '.join(map(repr, close))}.")
-    return cases if only is None else [by_id[only]]
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    except ValueError:  # a built-in with no signature, such as a list's clear
+        pass
+    return False

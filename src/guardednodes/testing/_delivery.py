@@ -6,107 +6,100 @@ import asyncio
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
-from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck, RolledBack, StaleFlag, answer
+from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck, RolledBack, answer
 
-from .._drivers import run as drivers
 from .._model.text import summary
-from ._faults import Injector, Level, Place
+from ._faults import Actor, Strike
+from ._injector import Injector, report_returns
 from ._lockstep import Lockstep
-from ._worlds import Tally, tally
+from ._sandbox import Hurry
+from ._sends import LateSend
+from ._site import Site
+from ._story import Ending, Moment
+from ._workers import Line
+from ._worlds import tally
 
 RESUMES = 2  # after an exception, as a queue would try again
 MOST_PAUSES = 200
-_STOPS = (EffectInDoubt, RollbackStuck, EffectUndone, KeyConflict, StaleFlag)  # the guard saying that it can't know
+_UNSYNCED = "PRAGMA synchronous = OFF"  # a kill loses nothing that has reached the kernel
+_STOPS = (EffectInDoubt, RollbackStuck, EffectUndone)  # the guard saying that it can't know
 
-
-@dataclass
-class Job:
-    """What `crash_test` was given, and what its clean run has taught."""
-
-    build: Callable[[Path, Any], Any]
-    input: Any
-    observe: Callable[[Path], Any]
-    answers: Sequence[Any] | Callable[[Any], Any]
-    raises: type[BaseException] | tuple[type[BaseException], ...]
-    config: Mapping[str, Any]
-    options: dict[str, Any]  # for invoke
-    is_async: bool = False
-    script: dict[str, list[Any]] | None = None  # node: the answers that it got in the clean run
-
-
-@dataclass
-class Ending:
-    how: Literal["finished", "stopped", "rolled back", "raised", "killed", "timed out"]
-    detail: str = ""
-    places: list[Place] = field(default_factory=list)
-    levels: dict[str, Level] = field(default_factory=dict)
-    script: dict[str, list[Any]] = field(default_factory=dict)
-    moments: list[tuple[str, Tally]] = field(default_factory=list)  # each with the node that it followed
-    raised: set[str] = field(default_factory=set)  # places
-    undid: bool = False
+Start: TypeAlias = Literal["input", "resume"] | int  # a number is the step to travel back to
 
 
 @dataclass
 class Delivery:
-    job: Job
-    folder: Path  # the user's
-    scratch: Path  # the kit's
-    start: Literal["input", "resume"] | int  # a number is the step to travel back to
-    fault: str | None = None
-    at: str | None = None
-    traced: bool = False
+    site: Site
+    start: Start
+    strikes: Sequence[Strike] = ()
     lockstep: Lockstep | None = None
+    is_watched: bool = True
+    in_turn: bool = False  # its tasks run one at a time
 
-    def run(self) -> Ending:
+    def run(self, line: Line) -> Ending:
         """In a process of its own."""
-        ending = self._ending = Ending("finished")
-        injector = drivers.hook = Injector(self.scratch, self.fault, self.at, self.lockstep)
-        if self.traced:
-            injector.on_after = lambda place: self._observe(place.node)
-        given = self.job.config
+        job = self.job = self.site.job
+        self._line, self._ending = line, Ending("finished")
+        clock, given = self.site.clock, job.config
+        self._late_send = LateSend(clock, job.lands_after)
+        self._injector = Injector(line, self.strikes, Hurry(clock), self._late_send, self._look, self.lockstep)
         self._config = {
             **given,
+            **({"max_concurrency": 1} if self.in_turn else {}),
             "configurable": {"thread_id": "crash-test", **given.get("configurable", {})},
-            "callbacks": [*(given.get("callbacks") or ()), injector],
+            "callbacks": [*(given.get("callbacks") or ()), self._injector],
         }
+        sys.path[:] = map(os.path.abspath, sys.path)  # the working directory may change
+        with self.site.entered(self._injector):
+            self._deliver()
+        if self._injector.met_async_tool and not job.is_async:  # error handling may have hidden it
+            return Ending("raised", "NotImplementedError: a tool is async only")
+        if self._injector.doubts and self._ending.how == "finished":  # middleware turned it into text
+            return Ending("stopped", "EffectInDoubt: the run went on, with an effect in doubt")
+        return self._ending
+
+    def _deliver(self) -> None:
+        job, ending = self.job, self._ending
         try:
             with self._graph():
-                if self.traced:
-                    self._observe("")
-                self._see_through(RESUMES if self.job.script is not None else 0)
-        except self.job.raises:
+                self._see_through()
+        except job.raises:
             pass
         except Exception as error:
-            ending.detail = summary(error)
+            ending.detail, ending.node = summary(error), self._injector.node_that_raised(error)
             ending.how = "stopped" if isinstance(error, _STOPS) else "raised"
-            if isinstance(error, RolledBack):
-                ending.how = "rolled back"
+            if isinstance(error, RolledBack | KeyConflict):
+                ending.how = "rolled back" if isinstance(error, RolledBack) else "conflict"
         else:
-            if self.job.raises and ending.how == "finished" and self.job.script is None:
-                ending.how, ending.detail = "raised", f"it finished, but raises={self.job.raises!r} was expected"
-        if injector.met_async_tool and not self.job.is_async:  # error handling may have hidden it
-            ending.how, ending.detail = "raised", "NotImplementedError: a tool is async only"
-        if injector.doubts and ending.how == "finished":  # middleware turned it into text
-            ending.how, ending.detail = "stopped", "EffectInDoubt: the run went on, with an effect in doubt"
-        ending.places, ending.levels, ending.undid = injector.places, injector.levels, injector.undid
-        ending.raised = injector.raised
-        return ending
+            if job.raises and ending.how == "finished" and job.script is None:
+                ending.how, ending.detail = "raised", f"it finished, but raises={job.raises!r} was expected"
 
-    def _observe(self, node: str) -> None:
+    def _look(self, actors: set[Actor]) -> None:
+        """A world in the folder is read here, since a SQLite file that is open in the parent is not safe in a fork.
+
+        One that is elsewhere may be in the parent's memory, of which this process has only an old copy.
+        """
+        suspects = frozenset(actors - self.job.idle)
+        if not self.is_watched or (actors and not suspects):
+            return
+        if not self.job.is_in_folder:
+            self._line.ask(Moment(suspects, None))
+            return
         with contextlib.suppress(Exception):  # a world that is half made may not be readable
-            self._ending.moments.append((node, tally(self.job.observe(self.folder))))
+            self._line.tell(Moment(suspects, tally(self.job.observe(self.site.folder))))
 
     @contextlib.contextmanager
     def _graph(self) -> Iterator[None]:
-        path = str(self.scratch / "checkpoints.db")
+        path = str(self.site.scratch / "checkpoints.db")
         with contextlib.ExitStack() as stack:
             saver: Any
             if self.job.is_async:
@@ -116,11 +109,16 @@ class Delivery:
                 inner = contextlib.AsyncExitStack()
                 stack.callback(lambda: self._await(inner.aclose()))
                 saver = self._await(inner.enter_async_context(AsyncSqliteSaver.from_conn_string(path)))
+                self._await(_awaiting(saver.conn.execute(_UNSYNCED)))
+                stack.callback(lambda: self._await(asyncio.to_thread(self._late_send.land)))
             else:
                 saver = stack.enter_context(SqliteSaver.from_conn_string(path))
-            self.graph = self.job.build(self.folder, saver)
+                saver.conn.execute(_UNSYNCED)
+                stack.callback(self._late_send.land)
+            self.graph = self.job.build(self.site.folder, saver)
             if getattr(self.graph, "checkpointer", None) is None:
                 raise TypeError("build must return a graph that is compiled with the checkpointer it was given")
+            report_returns(self.graph, self._injector)
             yield
 
     def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -128,13 +126,35 @@ class Delivery:
             return self._await(getattr(self.graph, f"a{method}")(*args, **kwargs))
         return getattr(self.graph, method)(*args, **kwargs)
 
-    def _see_through(self, resumes: int) -> None:
-        input, config = None, self._config
+    def _see_through(self) -> None:
+        before, asked = self._after_earlier_inputs()
+        self._injector.is_following = True
+        resumes = 0 if self.job.script is None else RESUMES
         if isinstance(self.start, int):
-            config = {**config, "configurable": {**config["configurable"], **self._checkpoint_before(self.start)}}
-        elif self.start == "input" or self._call("get_state", config).created_at is None:
-            input = self.job.input
-            (self.scratch / "asked").unlink(missing_ok=True)
+            configurable = {**self._config["configurable"], **self._checkpoint_before(self.start)}
+            self._run_to_end(None, {**self._config, "configurable": configurable}, resumes)
+        elif self.start == "input" or self._checkpoint() == before:
+            _write(self.site.scratch / "asked", asked)
+            self._run_to_end(self.job.input, self._config, resumes)
+        else:
+            self._run_to_end(None, self._config, resumes)
+
+    def _after_earlier_inputs(self) -> tuple[str | None, list[str]]:
+        """The thread's checkpoint then, and the nodes that had asked something. The world's first worker runs them."""
+        if not (file := self.site.scratch / "start").exists():
+            for input in self.job.earlier:
+                self._run_to_end(input, self._config, 0)
+            _write(file, [self._checkpoint() if self.job.earlier else None, _read(self.site.scratch / "asked")])
+            if self.job.script is None:
+                self._look(set())
+        checkpoint, asked = _read(file)
+        return checkpoint, asked
+
+    def _checkpoint(self) -> str | None:
+        id: str | None = self._call("get_state", self._config).config["configurable"].get("checkpoint_id")
+        return id
+
+    def _run_to_end(self, input: Any, config: dict[str, Any], resumes: int) -> None:
         for _ in range(MOST_PAUSES):
             try:
                 self._call("invoke", input, config, **self.job.options)
@@ -173,17 +193,28 @@ class Delivery:
         if callable(answers):
             reply = answers(question)
         elif script is not None and node in script:
-            log = self.scratch / "asked"
-            asked = json.loads(log.read_text()) if log.exists() else []
+            asked = _read(log := self.site.scratch / "asked")
             reply = script[node][min(asked.count(node), len(script[node]) - 1)]
-            (draft := log.with_suffix(f".{os.getpid()}")).write_text(json.dumps([*asked, node]))
-            draft.replace(log)
+            _write(log, [*asked, node])
         elif script is None and (used := sum(map(len, self._ending.script.values()))) < len(answers):
             reply = answers[used]
             self._ending.script.setdefault(node, []).append(reply)
         else:
             raise LookupError(f"{node} interrupted with {question!r}, and answers= has nothing left for it")
         return answer(question, reply) if _kind(question) == "gate" and isinstance(reply, bool) else reply
+
+
+async def _awaiting(pending: Any) -> None:
+    await pending
+
+
+def _read(file: Path) -> Any:
+    return json.loads(file.read_text()) if file.exists() else []
+
+
+def _write(file: Path, value: object) -> None:
+    (draft := file.with_suffix(f".{os.getpid()}")).write_text(json.dumps(value))
+    draft.replace(file)
 
 
 def _kind(value: Any) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,10 @@ from guardednodes import GuardConfigError
 from .._guard.guard import Guard
 from .._langgraph.node_guard import NodeGuard
 from .._langgraph.recovery_nodes import Covers
-from .._langgraph.walk import about, builder_of, builders_in, guards_at, guards_in
+from .._langgraph.walk import about, builders_in, builders_of, guards_at
+from ._lint_agents import middleware_problems
+from ._lint_flags import flag_problems, is_one_bool
+from ._source import functions_guarded_in
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Finding:
 
 def check_graph(graph: Any) -> list[Finding]:
     """What is unsafe about the guards in a `StateGraph`, compiled or not, and its subgraphs. Empty if nothing is."""
-    if builder_of(graph) is None:
+    if not any(builders_of(graph)):
         raise GuardConfigError(f"check_graph takes a StateGraph, compiled or not, and {graph!r} is not one.")
     shapes = [_Shape(path, builder) for path, builder in builders_in(graph)]
     findings = [finding for shape in shapes for finding in shape.findings()]
@@ -42,6 +46,10 @@ def check_graph(graph: Any) -> list[Finding]:
     return findings
 
 
+def _guards_at(runnable: object) -> list[Guard]:
+    return list(dict.fromkeys([*guards_at(runnable), *functions_guarded_in(runnable)]))
+
+
 def _class(guard: Guard) -> str:
     return guard.step_class if isinstance(guard, NodeGuard) else "reversible" if guard.follow_ups else "irreversible"
 
@@ -52,7 +60,8 @@ class _Shape:
     def __init__(self, path: str, builder: Any) -> None:
         self.path, self._builder = path, builder
         nodes = builder.nodes
-        self.guards = [(name, guard) for name, spec in nodes.items() for guard in guards_at(spec.runnable)]
+        self._own = {name: _guards_at(spec.runnable) for name, spec in nodes.items()}
+        self.guards = [(name, guard) for name, guards in self._own.items() for guard in guards]
         self._covers = {name: it for name, spec in nodes.items() if isinstance(it := about(spec.runnable), Covers)}
         self._next: dict[str, set[str]] = {name: {*(spec.ends or ())} for name, spec in nodes.items()}
         edges = [*builder.edges, *((start, end) for starts, end in builder.waiting_edges for start in starts)]
@@ -84,19 +93,27 @@ class _Shape:
     def findings(self) -> Iterator[Finding]:
         flags: dict[str, tuple[Guard, str]] = {}
         for node, spec in self._builder.nodes.items():
-            own = guards_at(spec.runnable)
-            problems = [problem for guard in own for problem in self._of_guard(guard, spec)]
-            problems += self._of_place(node, spec, [*own, *guards_in(spec.runnable)], flags)
+            own = self._own[node]
+            inner = [
+                it
+                for _, sub in builders_in(spec.runnable)
+                for sub_spec in sub.nodes.values()
+                for it in _guards_at(sub_spec.runnable)
+            ]
+            problems = [problem for guard in own for problem in self._of_guard(guard, node)]
+            problems += self._of_place(node, spec, [*own, *inner], flags)
+            problems += middleware_problems(self._builder, node)
             yield from (Finding(code, self.path + node, message) for code, message in problems)
 
-    def _of_guard(self, guard: Guard, spec: Any) -> Iterator[tuple[str, str]]:
+    def _cycle_through(self, node: str) -> list[str]:
+        return [it for it in sorted(self._after(node, past_commits=True)) if node in self._after(it, past_commits=True)]
+
+    def _of_guard(self, guard: Guard, node: str) -> Iterator[tuple[str, str]]:
         if guard.ledger is None and _class(guard) != "idempotent":
             unless = ", unless the far end honours current_key(). Add" if guard.key else ". Add name=, key= and"
             yield "crash-window", f"A crash or a lost reply before the checkpoint repeats it{unless} ledger=."
-        # With a ledger, a node that can't see its flag replays, as a Send's target does.
-        fields = self._builder.channels if guard.ledger else self._builder.schemas[spec.input_schema]
-        if (flag := guard.flag) and flag not in fields and "__root__" not in fields:
-            yield "missing-flag", f"The flag {flag!r} is not in its state schema. Add it, as a Flag."
+        if guard.flag and "__root__" not in self._builder.channels:
+            yield from flag_problems(guard, self._builder, node, functools.partial(self._cycle_through, node))
 
     def _of_place(
         self, node: str, spec: Any, guards: list[Guard], flags: dict[str, tuple[Guard, str]]
@@ -110,7 +127,7 @@ class _Shape:
                 if self._decision(other) == "rollback":
                     yield "rollback-after", f"It can't be undone, yet {other} can follow it. Run it after the commit."
         for guard in guards:
-            if (flag := guard.flag) and (flag in self._builder.channels or "__root__" in self._builder.channels):
+            if (flag := guard.flag) and is_one_bool(self._builder, flag):
                 first, at = flags.setdefault(flag, (guard, node))
                 if first is not guard and at != node:
                     yield "shared-flag", f"It shares the flag {flag!r} with {at}. Give each guard its own."

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import html
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from .._model.text import align
-from ._faults import FAULTS
+from ._faults import FAULTS, NO_FAULT
+from ._rerun import UNKNOWN
 
-Outcome = Literal["safe", "stopped in doubt", "repeated", "lost", "not tested"]
+Outcome = Literal["safe", "stopped in doubt", "repeated", "lost", "key conflict", "not tested"]
+THEN, CLEAN_RUN = ", then ", "clean run"  # in a case's id
 _COLOURS = {"safe": "#d9f2e0", "stopped in doubt": "#fdf0c8", "-": "#f0f4f8"}
 
 
 @dataclass(frozen=True)
 class Case:
+    """With two faults, `fault` is the first, and `place` goes on to name the second."""
+
     fault: str
     place: str
     outcome: Outcome
@@ -31,13 +35,22 @@ class Case:
     def ok(self) -> bool:
         return self.outcome in ("safe", "stopped in doubt")
 
+    @property
+    def mark(self) -> str:
+        return {"safe": ".", "stopped in doubt": "d"}.get(self.outcome, self.outcome[0].upper())
+
 
 @dataclass(frozen=True, repr=False)
 class CrashReport:
-    """`problem` says why there are no cases, if the clean runs gave nothing to compare with."""
+    """`problem` says why there are no cases, if the clean runs gave nothing to compare with.
+
+    `warnings` point out what a clean run itself seems to repeat.
+    """
 
     cases: tuple[Case, ...] = ()
     problem: str | None = None
+    warnings: tuple[str, ...] = ()
+    _call: str = field(default=UNKNOWN, compare=False)
 
     @property
     def ok(self) -> bool:
@@ -57,42 +70,59 @@ class CrashReport:
         if not self.ok:
             raise AssertionError(f"crash_test failed.\n\n{self}")
 
-    def _grid(self) -> list[list[str]]:
-        cells = {(case.place, case.fault): case.outcome if case.ok else case.outcome.upper() for case in self.cases}
-        faults = [fault for fault in FAULTS if any(case.fault == fault for case in self.cases)]
-        places = dict.fromkeys(case.place for case in self.cases)
-        return [["place", *faults], *([place, *(cells.get((place, f), "-") for f in faults)] for place in places)]
+    def _tables(self) -> list[tuple[int, list[list[str]]]]:
+        """Each with the count of its columns that hold names. The first row has the headings."""
+        singles = {(case.place, case.fault): _cell(case) for case in self.cases if THEN not in case.place}
+        faults = [fault for fault in (NO_FAULT, *FAULTS) if any(it == fault for _, it in singles)]
+        places = dict.fromkeys(place for place, _ in singles)
+        grid = [["place", *faults], *([place, *(singles.get((place, it), "-") for it in faults)] for place in places)]
+        pairs = [[*case.id.split(THEN, 1), _cell(case)] for case in self.cases if THEN in case.place]
+        tables = [(1, grid), (2, [["first fault", "then, in the recovery", "outcome"], *pairs])]
+        return [(names, rows) for names, rows in tables if len(rows) > 1]
 
     def _notes(self) -> list[str]:
         counts = Counter(case.outcome for case in self.cases)
         totals = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-        notes = [f"{'OK' if self.ok else 'FAILED'}: {totals}."]
+        notes = [f"{'OK' if self.ok else 'FAILED'}: {totals}.", *(f"Warning: {text}" for text in self.warnings)]
         alike: dict[tuple[str, str], list[Case]] = {}
-        for case in sorted(self.cases, key=lambda case: (case.ok, FAULTS.index(case.fault))):
+        for case in sorted(self.cases, key=_gravity):
             if case.fix:
                 alike.setdefault((case.outcome, case.fix), []).append(case)
         for (outcome, fix), (first, *others) in alike.items():
             more = f", and {len(others)} more like it" if others else ""
-            notes.append(
-                f"{outcome.capitalize()}: {first.id}{more}.\n  {first.detail}\n  Fix: {fix}\n"
-                f"  Run it alone: crash_test(..., only={first.id!r})"
-            )
+            again = [f"    {self._call}{case.id!r})" for case in (first, *(others if not first.ok else ()))]
+            lines = [f"{outcome.capitalize()}: {first.id}{more}.", f"  {first.detail}", f"  Fix: {fix}"]
+            notes.append("\n".join([*lines, f"  Run {'one' if len(again) > 1 else 'it'} alone:", *again]))
         return notes
 
     def __repr__(self) -> str:
         if self.problem:
             return f"NOT TESTED: {self.problem}"
-        return "\n\n".join(["\n".join(align(self._grid())), *self._notes()])
+        return "\n\n".join([*("\n".join(align(rows)) for _, rows in self._tables()), *self._notes()])
 
     def _repr_html_(self) -> str:
         if self.problem:
             return f"<p><b>Not tested:</b> {html.escape(self.problem)}</p>"
-        header, *rows = self._grid()
-        lines = ["".join(f"<th>{html.escape(title)}</th>" for title in header)]
-        for place, *cells in rows:
-            styles = [f"background:{_COLOURS.get(cell, '#fbd9d5')};color:#1f2933;text-align:center" for cell in cells]
-            marked = (f'<td style="{style}">{cell}</td>' for style, cell in zip(styles, cells, strict=True))
-            lines.append(f'<th style="text-align:left">{html.escape(place)}</th>{"".join(marked)}')
+        tables = "".join(_as_html(names, rows) for names, rows in self._tables())
         notes = html.escape("\n\n".join(self._notes()))
-        table = "".join(f"<tr>{line}</tr>" for line in lines)
-        return f'<table>{table}</table><pre style="white-space:pre-wrap">{notes}</pre>'
+        return f'{tables}<pre style="white-space:pre-wrap">{notes}</pre>'
+
+
+def _cell(case: Case) -> str:
+    return case.outcome if case.ok else case.outcome.upper()
+
+
+def _gravity(case: Case) -> tuple[bool, bool, int]:
+    """Failures come first, and of those, the simplest."""
+    return case.ok, THEN in case.place, (NO_FAULT, *FAULTS).index(case.fault)
+
+
+def _as_html(names: int, rows: list[list[str]]) -> str:
+    lines = ["".join(f"<th>{html.escape(title)}</th>" for title in rows[0])]
+    for row in rows[1:]:
+        cells = [f'<th style="text-align:left">{html.escape(name)}</th>' for name in row[:names]]
+        for cell in row[names:]:
+            style = f"background:{_COLOURS.get(cell, '#fbd9d5')};color:#1f2933;text-align:center"
+            cells.append(f'<td style="{style}">{cell}</td>')
+        lines.append("".join(cells))
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
+import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+_brief = reprlib.Repr()
+_brief.maxlist = _brief.maxdict = 12
+_brief.maxstring = _brief.maxother = 200
 
 
 class Tally(NamedTuple):
@@ -15,6 +20,10 @@ class Tally(NamedTuple):
 
     amounts: dict[str, Any]
     items: Counter[tuple[str, str]]
+
+
+Part: TypeAlias = str | tuple[str, str]  # an amount's path, or an item
+EMPTY = Tally({}, Counter())
 
 
 def tally(world: Any) -> Tally:
@@ -62,10 +71,25 @@ def settled(world: Any) -> Any:
     return list(world) if isinstance(world, Iterator) else world
 
 
-def exceeds(world: Tally, moments: Sequence[Tally]) -> bool:
-    """Whether the world holds something that no moment of a clean run did."""
+def excess(world: Tally, moments: Sequence[Tally]) -> set[Part]:
+    """What the world holds more of than any of these moments did. An amount may also have fallen too far."""
+    parts: set[Part] = {item for item, count in world.items.items() if all(count > it.items[item] for it in moments)}
     for path, amount in world.amounts.items():
         seen = [moment.amounts.get(path, 0) for moment in moments]
         if not min(seen) <= amount <= max(seen):
-            return True
-    return any(count > max(moment.items[item] for moment in moments) for item, count in world.items.items())
+            parts.add(path)
+    return parts
+
+
+def differences(one: Tally, other: Tally) -> set[Part]:
+    paths = {path for path in (*one.amounts, *other.amounts) if one.amounts.get(path, 0) != other.amounts.get(path, 0)}
+    return {*paths, *(one.items - other.items), *(other.items - one.items)}
+
+
+def doubled(world: Tally, start: Tally) -> list[tuple[tuple[str, str], int]]:
+    """The items that have been added more than once, and how often."""
+    return [(item, count) for item, count in (world.items - start.items).items() if count > 1]
+
+
+def brief(world: Any) -> str:
+    return _brief.repr(world)

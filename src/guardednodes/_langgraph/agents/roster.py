@@ -24,7 +24,7 @@ from ..._model.record import Record
 from ..._protocol.targets import Target
 from .. import context
 from ..tools.call_guard import CallGuard
-from ..walk import builders_in, guards_of
+from ..walk import builders_in, guards_of, tools_at
 from .rounds import Rounds
 
 # By ledger, thread and name. Agents side by side in one graph share a turn, and each has its own middleware.
@@ -83,7 +83,7 @@ def guards_within(things: Iterable[object], seen: set[int] | None = None) -> Ite
             yield from guards_within(_named_by(thing), seen)
         for _, builder in builders_in(thing):
             for spec in builder.nodes.values():
-                yield from guards_within(getattr(spec.runnable, "tools_by_name", {}).values(), seen)
+                yield from guards_within(tools_at(spec.runnable), seen)
 
 
 def _named_by(tool: BaseTool) -> Iterator[object]:

@@ -70,7 +70,7 @@ class PlanGraph:
         self.builder: Any = StateGraph(schema, **{name: self._options.pop(name) for name in for_builder})
 
     def add(self, name: str, protocol: Callable[[Values], Steps[Any]], about: object = None) -> None:
-        node = DualNode(name, protocol, self.layout.backend, about=about)
+        node = DualNode(name, protocol, next(iter(self.layout.recorded.values()), None), about=about)
         retry = self._retry if name in self.layout.steps else None
         self.builder.add_node(name, node, input_schema=self._everything, retry_policy=retry or None)
 

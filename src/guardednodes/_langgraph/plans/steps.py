@@ -9,7 +9,6 @@ from types import MethodType
 from typing import Any, TypeAlias, cast
 
 from ..._guard.guard import made_from, one_ledger
-from ..._ledger.backend import Backend
 from ..._model.errors import PlanError
 from ..node_guard import NodeGuard
 from ..nodes import Pure
@@ -34,10 +33,6 @@ class Layout:
     @cached_property
     def first_irreversible(self) -> str | None:
         return next((name for name, step in self.steps.items() if step.step_class == "irreversible"), None)
-
-    @cached_property
-    def backend(self) -> Backend | None:
-        return next((guard.backend for guard in self.recorded.values()), None)
 
 
 def lay_out(given: object) -> Layout:

@@ -26,8 +26,11 @@ class Answerer:
     name: str
     inner: Inner
     shape: Shape
-    backend: Backend | None
     transaction: object | None = None
+
+    @property
+    def backend(self) -> Backend | None:
+        raise NotImplementedError
 
     def answer(self, call: ToolCall, supplied: dict[str, Any], body: Any, is_async: bool) -> Steps[Any]:
         raise NotImplementedError

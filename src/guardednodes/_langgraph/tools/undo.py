@@ -10,6 +10,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ..._guard.guard import made_from, one_ledger
 from ..._guard.options import Results, make_policy
+from ..._ledger.backend import Backend
 from ..._model.arguments import require_bool, require_callable
 from ..._model.errors import GuardConfigError, RollbackStuck
 from ..._model.fingerprint import fingerprint
@@ -57,9 +58,13 @@ def undo_tool(
 class Undoer(Answerer):
     def __init__(self, inner: Inner, guards: Sequence[ToolGuard], its_gate: Irreversible) -> None:
         self.name, self.inner, self.shape = inner.tool.name, inner, Shape(in_pairs=False)
-        self.guards, self.backend = guards, guards[0].backend
+        self.guards = guards
         results = Results(self.shape.accept, lambda error: None)
         self._policy = make_policy(self.name, "tool", results, {"recovery": its_gate})
+
+    @property
+    def backend(self) -> Backend | None:
+        return self.guards[0].backend
 
     def answer(self, call: ToolCall, supplied: dict[str, Any], body: Any, is_async: bool) -> Steps[Any]:
         where = context.where()

@@ -1,0 +1,93 @@
+"""The clean runs, with which every case is compared."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from .._model.text import summary
+from ._job import Job
+from ._site import Site, fresh_site
+from ._story import Ending, Story
+from ._trial import fresh_trial
+from ._workers import run_one
+from ._worlds import Tally, brief, tally
+
+_NEEDS_A_LOOP = ("NotImplementedError", "No synchronous function", "only supported for async")
+
+
+class NothingToCompare(Exception):
+    pass
+
+
+@dataclass
+class Baseline:
+    world: Any  # as `observe` gave it
+    wanted: Tally
+    story: Story
+    makers: Story  # the same, unless that can't tell who changed what
+
+    @property
+    def moments(self) -> list[Tally]:
+        """Every world that a run may leave, if it stops half way."""
+        return [self.wanted, *self.story.moments, *self.makers.moments]
+
+
+@dataclass
+class _CleanRun:
+    ending: Ending
+    story: Story
+    seconds: float
+    world: Any = None
+    spilled: bool = False  # into the world of another folder
+
+
+def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
+    """Two clean runs must agree. The first is observed as it goes, and so is an idle world beside it."""
+    with fresh_site(job) if may_be_in_folder else contextlib.nullcontext() as beside:
+        first = _clean_run(job, beside)
+        if not job.is_async and any(text in first.ending.detail for text in _NEEDS_A_LOOP):
+            job.is_async = True
+            first = _clean_run(job, beside)
+    again = _clean_run(job, is_watched=False) if first.ending.how == "finished" else first
+    if again.ending.how != "finished":
+        is_misplaced = job.runs_in_folder and "FileNotFoundError" in again.ending.detail
+        hint = " The graph runs in a fresh folder, so have reset= copy in what it reads by a relative path."
+        raise NothingToCompare(f"the clean run failed, before any fault: {again.ending.detail}{hint * is_misplaced}")
+    wanted, story = tally(first.world), first.story
+    if wanted != tally(again.world):
+        ledger = "" if job.replaces_ledgers else " Keep the ledger in the folder, or call crash_test in a sandbox()."
+        raise NothingToCompare(
+            f"the world differs between two clean runs: {brief(first.world)}, then {brief(again.world)}. Leave ids, "
+            f"times and paths out of what observe returns, and pass reset= for a world that lives elsewhere.{ledger}"
+        )
+    if story.start == wanted and not (story.undid or job.raises):
+        raise NothingToCompare(
+            f"observe gives {brief(first.world)} both before and after a clean run, so it could not see a "
+            "repeat. The graph runs in other processes: keep the world in the folder or a server, not in memory."
+        )
+    makers = story
+    if story.is_ambiguous:  # tasks that wait for each other can't run in turn, and then the first story must do
+        in_turn = _clean_run(job, in_turn=True, timeout=min(job.timeout, 2 + 5 * first.seconds))
+        makers = in_turn.story if in_turn.ending.how == "finished" and tally(in_turn.world) == wanted else story
+    job.script, job.idle = first.ending.script, frozenset(makers.runs.keys() - makers.changers().keys())
+    job.is_in_folder = may_be_in_folder and not first.spilled and bool(story.changers())
+    return Baseline(first.world, wanted, story, makers)
+
+
+def _clean_run(job: Job, beside: Site | None = None, timeout: float | None = None, **more: Any) -> _CleanRun:
+    with fresh_trial(job) as trial:
+        idle_worlds = [beside.glimpse()] if beside else []
+        trial.on_moment = lambda: idle_worlds.extend([beside.glimpse()] if beside else [])
+        trial.timeout, began = timeout or job.timeout, time.monotonic()
+        ending = run_one(trial.deliver("input", **more))
+        run = _CleanRun(ending, trial.story, time.monotonic() - began)
+        run.spilled = any(world != idle_worlds[0] for world in idle_worlds)
+        if ending.how == "finished":
+            try:
+                run.world = trial.site.observe()
+            except Exception as error:
+                raise NothingToCompare(f"observe failed after a clean run: {summary(error)}") from error
+        return run

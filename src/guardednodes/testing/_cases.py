@@ -1,0 +1,162 @@
+"""Which cases there are, and running one to its verdict."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from guardednodes import GuardConfigError
+
+from .._model.text import summary
+from . import _advice as advice
+from ._baseline import Baseline
+from ._faults import (
+    END,
+    KILL_AFTER,
+    KILL_BEFORE,
+    LATE_LANDING,
+    LOST_REPLY,
+    NO_FAULT,
+    REDELIVERY,
+    SIDE_BY_SIDE,
+    TWO_WORKERS,
+    Place,
+    Strike,
+)
+from ._job import Job
+from ._report import CLEAN_RUN, THEN, Case, Outcome
+from ._story import Ending, Story
+from ._trial import Trial, fresh_trial
+from ._workers import Work
+from ._worlds import EMPTY, brief, differences, excess, tally
+
+_SECOND_FAULTS = (KILL_BEFORE, KILL_AFTER, LOST_REPLY, LATE_LANDING)
+
+
+class Script(NamedTuple):
+    """One case. `place` is the first strike's."""
+
+    place: Place
+    strikes: tuple[Strike, ...]
+
+    @property
+    def id(self) -> str:
+        return THEN.join(map(str, self.strikes))
+
+
+class Tried(NamedTuple):
+    script: Script
+    case: Case
+    story: Story
+    was_missed: bool
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    detail: str = ""
+    fix: str = ""
+
+
+class Bench:
+    def __init__(self, job: Job, clean: Baseline) -> None:
+        self._job, self._clean = job, clean
+        self._acting = clean.makers.changers()
+
+    def single_faults(self) -> list[Script]:
+        story = self._clean.story
+        places = [place for place in story.places if place.kind != "tool" or place.actor in self._acting]
+        strikes = [(place, fault) for place in (*places, END) for fault in _faults_at(place, story)]
+        return [Script(place, (Strike(fault, place.name),)) for place, fault in strikes]
+
+    def second_faults(self, tried: Sequence[Tried], seed: int, budget: int) -> list[Script]:
+        """Each fault at each site is drawn once before any is twice, and first where no clean run goes."""
+        usual, draw = {place.site for place in self._clean.story.places}, random.Random(seed)
+        kinds: dict[tuple[bool, str, str], list[Script]] = defaultdict(list)
+        for script, case, story, _ in tried:
+            if case.ok and script.strikes[0].fault in (*_SECOND_FAULTS, REDELIVERY):
+                for place in sorted(set(story.recovery), key=lambda place: place.name):
+                    is_new = place.site not in usual
+                    if is_new or place.kind == "write" or place.actor in self._acting:
+                        is_dull = not is_new or place.kind == "write"
+                        for fault in (it for it in _faults_at(place, story) if it in _SECOND_FAULTS):
+                            second = Script(script.place, (*script.strikes, Strike(fault, place.name)))
+                            kinds[is_dull, place.site, fault].append(second)
+        order = sorted(draw.sample(sorted(kinds), len(kinds)), key=lambda kind: kind[0])
+        rounds = itertools.zip_longest(*(draw.sample(kinds[kind], len(kinds[kind])) for kind in order))
+        return [script for round in rounds for script in round if script][:budget]
+
+    def named(self, id: str) -> Script:
+        singles = {script.id: script for script in self.single_faults()}
+        first, _, second = str(id).partition(THEN)
+        fault, _, at = second.partition(" @ ")
+        if first not in singles or (second and not (fault in _SECOND_FAULTS and at)):
+            close = difflib.get_close_matches(first, singles, 3, 0)
+            raise GuardConfigError(f"This graph has no case {id!r}. The closest are {', '.join(map(repr, close))}.")
+        script = singles[first]
+        return Script(script.place, (*script.strikes, Strike(fault, at))) if second else script
+
+    def against(self, expected: Any) -> Case | None:
+        """The clean run as a case, if it does not leave this world."""
+        clean, wanted = self._clean, tally(expected)
+        if not (wrong := differences(wanted, clean.wanted)):
+            return None
+        detail = f"Expected {brief(expected)}, and with no fault at all found {brief(clean.world)}."
+        if extra := excess(clean.wanted, [wanted, clean.story.start or EMPTY]):
+            is_foreign = all(isinstance(part, tuple) and not wanted.items[part] for part in extra)
+            return Case(NO_FAULT, CLEAN_RUN, "repeated", detail, advice.for_clean_excess(clean, extra, is_foreign))
+        return Case(NO_FAULT, CLEAN_RUN, "lost", detail, advice.for_clean_loss(clean, wrong))
+
+    def try_case(self, script: Script) -> Work[Tried]:
+        tried = yield from self._try(script, script.strikes)
+        place, (strike, *_) = script
+        acts = place.kind == "node" and any(actor.node == place.actor.node for actor in self._acting)
+        if strike.fault == TWO_WORKERS and acts and tried.case.ok:
+            in_step = yield from self._try(script, [Strike(SIDE_BY_SIDE, place.name)])
+            return tried if in_step.case.ok else in_step
+        return tried
+
+    def _try(self, script: Script, strikes: Sequence[Strike]) -> Work[Tried]:
+        with fresh_trial(self._job, self._clean.story.start) as trial:
+            ending = yield from trial.inject(script.place, strikes)
+            verdict = yield from self._judge(trial, script.place, ending)
+        fault, _, place = script.id.partition(" @ ")
+        return Tried(script, Case(fault, place, *verdict), trial.story, ending.how == "missed")
+
+    def _judge(self, trial: Trial, place: Place, ending: Ending) -> Work[Verdict]:
+        clean, story = self._clean, trial.story
+        if ending.how == "rolled back":
+            if (start := clean.story.start) is not None and trial.site.glimpse() == start:
+                return Verdict("safe", "The plan rolled back, and restored the world.")
+            ending = yield from trial.deliver("input")
+        if ending.how in ("timed out", "killed", "missed"):
+            return Verdict("not tested", f"{ending.detail[:1].upper()}{ending.detail[1:]}.", advice.NOT_TESTED)
+        stop = Verdict("stopped in doubt", ending.detail, advice.for_stop(ending))
+        if ending.how == "conflict":
+            stop = Verdict("key conflict", ending.detail, advice.for_conflict(ending))
+        has_stopped = ending.how in ("stopped", "conflict")
+        try:
+            found = trial.site.observe()
+        except Exception as error:
+            if has_stopped and clean.story.start is None:  # it can't read an empty world either
+                return stop
+            detail = f"observe failed on the world that was left: {summary(error)}"
+            return Verdict("lost", detail, advice.for_loss(clean, story, None, ending))
+        seen = tally(found)
+        ended_in = f"The run ended in {ending.detail}" if ending.detail else ""
+        detail = f"Wanted {brief(clean.world)}, found {brief(found)}. {ended_in}".strip()
+        if extra := excess(seen, clean.moments):
+            return Verdict("repeated", detail, advice.for_repeat(clean, story, extra, place))
+        if has_stopped:
+            return stop
+        if missing := differences(seen, clean.wanted):
+            return Verdict("lost", detail, advice.for_loss(clean, story, missing, ending))
+        return Verdict("safe", ended_in, advice.for_error(ending) if ended_in else "")
+
+
+def _faults_at(place: Place, story: Story) -> list[str]:
+    """A place that raised has no reply to lose."""
+    return [fault for fault in place.faults() if fault != LOST_REPLY or place not in story.raised]

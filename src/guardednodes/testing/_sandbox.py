@@ -1,0 +1,79 @@
+"""`sandbox`: every guard in the process on a throwaway ledger."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from pathlib import Path
+
+from guardednodes import GuardConfigError, Ledger
+
+from .._drivers import run as drivers
+from .._ledger import ledger as ledgers
+from .._ledger.backend import Backend
+from .._model.arguments import seconds
+from .._protocol.ops import Op, Sleep
+from ._throwaway import Clock, Throwaway, require_database
+
+
+class Sandbox:
+    """`ledger` is the throwaway one."""
+
+    def __init__(self, throwaway: Throwaway) -> None:
+        self.ledger: Ledger = throwaway.ledger
+        self._clock = throwaway.clock
+
+    def advance(self, by: timedelta) -> None:
+        """Move the guards' clock forward. The program's own does not move."""
+        self._clock.advance(seconds(by, "advance's argument"))
+
+
+@contextlib.contextmanager
+def sandbox(database: str | os.PathLike[str] | None = None) -> Iterator[Sandbox]:
+    """Send every guard in the process to a throwaway ledger, whatever ledger it was made with.
+
+    Nothing connects to the real one, and waits for `in_flight_for` pass at once.
+
+    database: for effects with `transaction=`, a SQLite file or a Postgres URL that has their tables.
+    """
+    require_database(database)
+    with tempfile.TemporaryDirectory(prefix="guardednodes-sandbox-") as folder:
+        throwaway = Throwaway(database or Path(folder, "ledger.db"))
+        if next(throwaway.ledger.entries(), None):
+            throwaway.close()
+            raise GuardConfigError(f"{database} holds a ledger with entries, so it is no throwaway. Name a new file.")
+        with contextlib.closing(throwaway), diverted(throwaway.standing_in_for, Hurry(throwaway.clock)):
+            yield Sandbox(throwaway)
+
+
+@contextlib.contextmanager
+def diverted(stand_in: Callable[[Backend], Backend] | None, hook: drivers.Hook) -> Iterator[None]:
+    before = ledgers.stand_in, drivers.hook
+    ledgers.stand_in, drivers.hook = stand_in, hook
+    try:
+        yield
+    finally:
+        ledgers.stand_in, drivers.hook = before
+
+
+def is_in_sandbox() -> bool:
+    return ledgers.stand_in is not None
+
+
+class Hurry:
+    """Moves the clock in place of each wait, but those for a live holder."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def before(self, op: Op) -> Op | None:
+        if isinstance(op, Sleep) and not op.for_holder:
+            self._clock.advance(op.seconds)
+            return Sleep(0)
+        return None
+
+    def after(self, op: Op, failed: bool) -> None:
+        pass

@@ -1,0 +1,123 @@
+"""What a node's own code shows, without running it. All of this can miss things, as code can hide them."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import inspect
+import linecache
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from .._guard.guard import made_from
+from .._langgraph.function_guard import FunctionGuard
+from .._langgraph.walk import about, parts_of, tools_at
+
+_DEPTH = 3  # of helpers that call helpers
+
+
+def functions_of(runnable: object) -> list[FunctionType]:
+    """The user's functions that a node, a router or a tool node runs."""
+    found: list[FunctionType] = []
+    for part in (*parts_of(runnable), *tools_at(runnable)):
+        described = getattr(about(part), "function", None)
+        wrapped = [described.call] if described else [getattr(part, it, None) for it in ("func", "afunc", "coroutine")]
+        found += filter(None, map(_plain, wrapped))
+    return list(dict.fromkeys(found))
+
+
+def _plain(function: Any) -> FunctionType | None:
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = inspect.unwrap(getattr(function, "__func__", function)) if callable(function) else None
+    return function if isinstance(function, FunctionType) else None
+
+
+def functions_guarded_in(runnable: object) -> Iterator[FunctionGuard]:
+    """Those that its code names, or that of the helpers which it names."""
+    functions = functions_of(runnable)
+    seen = set(functions)
+    for _ in range(_DEPTH):
+        named = [value for function in functions for value in _named_by(function) if isinstance(value, FunctionType)]
+        yield from (guard for value in named if isinstance(guard := made_from(value), FunctionGuard))
+        functions = [it for it in dict.fromkeys(map(_plain, named)) if it and it not in seen]
+        seen.update(functions)
+
+
+def _named_by(function: FunctionType) -> Iterator[object]:
+    names = list(_names_in(function.__code__))
+    values = [function.__globals__.get(name) for name in names]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # it has no value yet
+            values.append(cell.cell_contents)
+    for value in values:
+        yield from map(vars(value).get, names) if isinstance(value, ModuleType) else [value]
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _syntax_of(runnable: object) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda]:
+    for function in functions_of(runnable):
+        code = function.__code__
+        ends = {(line, column) for _, line, _, column in code.co_positions()}
+        for node in ast.walk(_parsed("".join(linecache.getlines(code.co_filename)))):
+            if isinstance(node, ast.Lambda):  # several can start on one line
+                if node.lineno == code.co_firstlineno and (node.end_lineno, node.end_col_offset) in ends:
+                    yield node
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:  # noqa: SIM102
+                if min(it.lineno for it in (node, *node.decorator_list)) == code.co_firstlineno:
+                    yield node
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(source: str) -> ast.Module:
+    with contextlib.suppress(SyntaxError, ValueError):
+        return ast.parse(source)
+    return ast.Module([], [])
+
+
+def written_by(runnable: object) -> Iterator[tuple[str, ast.expr]]:
+    """The fields in the updates that a node spells out as it returns them, each with its value."""
+    for function in _syntax_of(runnable):
+        returns = [node.value for node in ast.walk(function) if isinstance(node, ast.Return)]
+        for value in [function.body] if isinstance(function, ast.Lambda) else returns:
+            yield from _fields_in(value)
+
+
+def _fields_in(update: ast.expr | None) -> Iterator[tuple[str, ast.expr]]:
+    match update:
+        case ast.Dict(keys, values):
+            yield from (
+                (str(key.value), it) for key, it in zip(keys, values, strict=True) if isinstance(key, ast.Constant)
+            )
+        case ast.IfExp(_, one, other):
+            yield from (*_fields_in(one), *_fields_in(other))
+        case ast.Call(ast.Name("dict"), _, keywords):
+            yield from ((it.arg, it.value) for it in keywords if it.arg)
+        case ast.Call(ast.Name("Command"), _, keywords):
+            yield from (field for it in keywords if it.arg == "update" for field in _fields_in(it.value))
+
+
+def sent_by(runnable: object, node: str) -> Iterator[set[str]]:
+    """The fields of each `Send` to this node whose argument is spelt out in full."""
+    for function in _syntax_of(runnable):
+        for call in ast.walk(function):
+            match call:
+                case ast.Call(ast.Name("Send"), [ast.Constant(target), ast.Dict(keys) as given]) if target == node:
+                    if all(isinstance(key, ast.Constant) for key in keys):
+                        yield {field for field, _ in _fields_in(given)}
+
+
+def is_unchanged(field: str, value: ast.expr) -> bool:
+    """A constant, or the field's own value passed on."""
+    match value:
+        case ast.Subscript(ast.Name(), ast.Constant(name)) | ast.Attribute(ast.Name(), name):
+            return name == field
+    return isinstance(value, ast.Constant)

@@ -1,0 +1,119 @@
+"""What workers tell of a run as it goes, and what is kept of that."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from ._faults import Actor, Place, Strike
+from ._worlds import EMPTY, Part, Tally, differences
+
+# "refused" is a refusal of a send that did land. "denied" and "confirmed" are verdicts of `reconcile`.
+Fact = Literal["sent", "resent", "refused", "denied", "denied early", "confirmed", "skipped", "replayed", "undone"]
+
+
+class Entered(NamedTuple):
+    place: Place
+    within: Actor | None
+
+
+class Raised(NamedTuple):
+    place: Place
+
+
+class Noted(NamedTuple):
+    guard: str
+    node: str
+    fact: Fact
+    id: str | None
+
+
+class Moment(NamedTuple):
+    """The world, and who may have changed it since the last one. With none `seen`, the worker waits to be looked at."""
+
+    suspects: frozenset[Actor]
+    seen: Tally | None
+
+
+class Stalled(NamedTuple):
+    """The worker waits to be let go."""
+
+
+class Waiting(NamedTuple):
+    """The worker waits for another, which holds an entry."""
+
+
+@dataclass
+class Ending:
+    how: Literal["finished", "stopped", "conflict", "rolled back", "raised", "killed", "timed out", "missed"]
+    detail: str = ""
+    node: str = ""  # where its error was raised
+    script: dict[str, list[Any]] = field(default_factory=dict)  # node: the answers that it got
+
+
+News: TypeAlias = Entered | Raised | Noted | Moment | Stalled | Waiting | Strike | Ending
+
+
+class Story:
+    """Of all the workers in one world."""
+
+    def __init__(self, start: Tally | None = None) -> None:
+        self.start = start  # None if it is not known, or could not be read
+        self.places: list[Place] = []
+        self.recovery: list[Place] = []  # those after the first strike
+        self.raised: set[Place] = set()
+        self.struck: list[Strike] = []
+        self.moments: list[Tally] = []
+        self.runs: Counter[Actor] = Counter()
+        self.facts: dict[tuple[str, Fact], set[str | None]] = defaultdict(set)  # by guard, the entries' ids
+        self.node_of: dict[str, str] = {}  # by guard
+        self._changes: list[tuple[frozenset[Actor], set[Part]]] = []
+        self._around_guards: set[Actor | None] = set()
+        self._landed: set[str] = set()  # the guards whose latest send did
+
+    def hear(self, news: News) -> None:
+        match news:
+            case Entered(place, within):
+                (self.recovery if self.struck else self.places).append(place)
+                self.runs[place.actor] += place.kind not in ("write", "commit")
+                if place.kind in ("write", "effect"):
+                    self._around_guards.add(within)
+                if place.kind == "effect":
+                    self._landed.discard(place.actor.name)
+            case Raised(place) if not self.struck or place in self.recovery:
+                self.raised.add(place)
+            case Strike():
+                self.struck.append(news)
+                self._landed.add(news.at.rpartition(" effect #")[0])
+            case Noted(guard, node, fact, id) if fact != "refused" or guard in self._landed:
+                self.facts[guard, fact].add(id)
+                self.node_of.setdefault(guard, node)
+            case Moment(suspects, seen) if seen is not None:
+                self._see(suspects, seen)
+
+    def _see(self, suspects: frozenset[Actor], seen: Tally) -> None:
+        if not suspects:
+            self.start = seen
+        elif parts := differences(self.moments[-1] if self.moments else self.start or EMPTY, seen):
+            self._changes.append((suspects, parts))
+            self._landed.update(actor.name for actor in suspects)
+        self.moments.append(seen)
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """The world changed while several things were running."""
+        return any(len(suspects) > 1 for suspects, _ in self._changes)
+
+    @property
+    def undid(self) -> bool:
+        return any(fact == "undone" and ids for (_, fact), ids in self.facts.items())
+
+    def changers(self, parts: Collection[Part] | None = None) -> Counter[Actor]:
+        """How often each actor changed these parts of the world, or any."""
+        counts: Counter[Actor] = Counter()
+        for suspects, changed in self._changes:
+            if parts is None or not changed.isdisjoint(parts):
+                counts.update(sorted(suspects - self._around_guards or suspects))
+        return counts
