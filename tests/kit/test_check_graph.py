@@ -1,11 +1,31 @@
-import pytest
-from langgraph.graph import END, START, StateGraph
-from langgraph.types import CachePolicy
-from support.agents import agent, refund_tool
-from support.plans import Job, World
-from support.shop import chain
+import operator
+from dataclasses import dataclass
+from typing import Annotated, TypedDict
 
-from guardednodes import GuardConfigError, Irreversible, Isolated, Plan, commit_node, guarded_node, rollback_node
+import pytest
+from langchain.agents.middleware import ToolRetryMiddleware, after_model, before_agent, wrap_model_call
+from langchain_core.runnables import RunnableLambda
+from langgraph.graph import END, START, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import CachePolicy, Command, Send
+from support.agents import agent, call, refund_tool
+from support.plans import Job, World
+from support.shop import Order, chain
+
+from guardednodes import (
+    Flag,
+    Flags,
+    GuardConfigError,
+    Irreversible,
+    Isolated,
+    Plan,
+    commit_node,
+    guarded_function,
+    guarded_node,
+    rollback_node,
+    sweep,
+)
+from guardednodes.agents import GuardMiddleware
 from guardednodes.testing import check_graph
 
 
@@ -16,6 +36,10 @@ def world(far, ledger, mode):
 
 def found(*nodes, **options):
     return [(finding.code, finding.node) for finding in check_graph(chain(*nodes, schema=Job, **options))]
+
+
+def codes(graph):
+    return [finding.code for finding in check_graph(graph)]
 
 
 def test_sound_graphs_have_no_findings_and_are_not_run(world):
@@ -33,8 +57,8 @@ def test_sound_graphs_have_no_findings_and_are_not_run(world):
 
 def test_each_mistake_is_found(world):
     a, b, e = world.step("a"), world.step("b", Isolated), world.step("e", Irreversible)
-    assert found(guarded_node(lambda state: None, flag="a")) == [("crash-window", "<lambda>")]
-    assert found(guarded_node(lambda state: None, flag="a", name="n", key="order_id")) == [("crash-window", "<lambda>")]
+    assert codes(chain(guarded_node(lambda state: None, flag="charged"))) == ["crash-window"]
+    assert codes(chain(guarded_node(lambda state: None, flag="charged", name="n", key="order_id"))) == ["crash-window"]
     assert found(e, a, rollback_node(a)) == [("rollback-after", "e")]
     assert found(b) == found(commit_node(b), b) == found(b, commit_node(a)) == [("never-committed", "b")]
     beside_its_mirror = StateGraph(Job).add_sequence([b, ("cancel", Plan([b]).mirror().compile(Job))])
@@ -69,3 +93,113 @@ def test_what_a_parent_does_to_the_guards_in_its_subgraph(world):
     builder = StateGraph(Job).add_node(a).add_node("inner", inner, cache_policy=CachePolicy())
     builder.add_node(rollback_node(a)).add_edge("inner", "rollback")
     assert [finding.code for finding in check_graph(builder)] == ["cached", "rollback-after", "shared-flag"]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda node: node.with_fallbacks([RunnableLambda(lambda state: {})], exception_key="error"),
+        lambda node: RunnableLambda(lambda state: {}).with_fallbacks([node.with_retry()]),
+        lambda node: node.with_config(tags=["a"]) | RunnableLambda(lambda update: update),
+    ],
+)
+def test_guards_are_found_inside_a_wrapped_tool_node(wrap, far, ledger, mode):
+    refund = refund_tool(far, ledger, mode, reconcile=far.reconcile)
+    graph = StateGraph(Order).add_node("tools", wrap(ToolNode([refund])), cache_policy=CachePolicy())
+    assert codes(graph) == ["cached"]
+    far.after = [TimeoutError()]
+    with pytest.raises(TimeoutError):
+        mode.invoke(refund, call())
+    assert [entry.name for entry in sweep(graph)] == ["shop.refund"]
+
+
+def test_a_flag_that_may_be_unset(ledger):
+    @dataclass
+    class WithDefault:
+        charged: bool = False
+
+    charge = guarded_node(lambda state: None, flag="charged")
+    plain = TypedDict("plain", {"order_id": str, "charged": bool})  # noqa: UP013
+    assert codes(chain(charge, schema=plain)) == ["crash-window", "unset-flag"]
+    assert codes(chain(charge, schema=WithDefault)) == codes(chain(charge)) == ["crash-window"]
+
+    def without(state):
+        return [Send("charge", {"order_id": id}) for id in "AB"]
+
+    def carrying(state):
+        return [Send("charge", {"order_id": "A", "charged": False}), Send("charge", {**state})]
+
+    def sending(node, router):
+        return codes(StateGraph(Order).add_node("charge", node).add_conditional_edges(START, router, ["charge"]))
+
+    assert (sending(charge, without), sending(charge, carrying)) == (["crash-window", "unset-flag"], ["crash-window"])
+    assert (
+        sending(guarded_node(lambda state: None, flag="charged", name="n", key="order_id", ledger=ledger), without)
+        == []
+    )
+
+
+def next_month(state):
+    return Command(update={"month": state["month"] + 1}) if state["month"] else dict(tries=1)  # noqa: C408
+
+
+@pytest.mark.parametrize(
+    ("step", "flag", "month", "is_found"),
+    [
+        (next_month, Flag, int, True),
+        (lambda state: {"month": state["month"] + 1}, Flag, int, True),
+        (lambda state: {"month": 1}, Flag, Annotated[int, operator.add], True),
+        (next_month, Flags, int, False),
+        (lambda state: {"month": state["month"] + 1, "charged": False}, Flag, int, False),
+        (lambda state: {"month": state["month"], "tries": state["tries"] + 1}, Flag, int, False),
+        (lambda state: {"tries": {"month": state["tries"]}}, Flag, int, False),
+    ],
+)
+def test_a_flag_whose_key_changes_in_a_loop(step, flag, month, is_found, ledger):
+    charge = guarded_node(lambda state: None, flag="charged", name="dues", key="month", ledger=ledger)
+    builder = StateGraph(TypedDict("state", {"month": month, "tries": int, "charged": flag}))
+    builder.add_sequence([("step", step), ("charge", charge)])
+    assert codes(builder) == []
+    builder.add_conditional_edges("charge", lambda state: END, ["step", END])
+    assert codes(builder) == ["changing-key"] * is_found
+
+
+def test_two_guards_may_share_a_flags(ledger):
+    nodes = [(it, guarded_node(lambda state: None, flag="done", name=it, key="id", ledger=ledger)) for it in "ab"]
+    assert codes(StateGraph(TypedDict("state", {"id": str, "done": Flags})).add_sequence(nodes)) == []
+
+
+def test_the_functions_that_a_node_calls_are_seen(world):
+    pay = guarded_function(lambda id: None, name="a", key="id", ledger=world.ledger)
+
+    def helper(ids):
+        return [pay(id) for id in ids]
+
+    def checkout(state):
+        helper("AB")
+
+    a = world.step("a")
+    assert found(a, checkout, rollback_node(a)) == [("rollback-after", "checkout"), ("shared-name", "checkout")]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        ToolRetryMiddleware(),
+        before_agent(lambda state, runtime: None),
+        after_model(lambda state, runtime: None),
+        wrap_model_call(lambda request, handler: handler(request)),
+    ],
+)
+def test_guard_middleware_that_is_not_listed_first(other, far, ledger, mode):
+    def agent_with(*middleware):
+        return agent([], [refund_tool(far, ledger, mode)], None, *middleware)
+
+    [finding] = check_graph(agent_with(other, GuardMiddleware()))
+    assert (finding.code, finding.message.split()[0]) == ("middleware-order", other.name)
+    assert (
+        codes(agent_with(GuardMiddleware(), other))
+        == codes(agent_with(GuardMiddleware()))
+        == codes(agent_with(other))
+        == []
+    )

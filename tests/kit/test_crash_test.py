@@ -1,16 +1,20 @@
 """`crash_test` finds what is wrong, passes what is right, and never passes what it could not test."""
 
+import os
 import subprocess
 import tempfile
 import time
 import uuid
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import interrupt
 from support.agents import Model, asks, call, refund_tool, say, tool_node
@@ -18,10 +22,19 @@ from support.far_end import FarEnd
 from support.modes import Mode
 from support.plans import JOB, Job, Refused, World
 from support.processes import eventually
-from support.shop import DAY, ORDER, RETRY, Order, chain, charge_node
+from support.shop import DAY, NOW, ORDER, RETRY, Order, chain, charge_node
 
-from guardednodes import GuardConfigError, Irreversible, NotApplied, Plan, RolledBack, SQLiteLedger, guarded_node
-from guardednodes.testing import crash_test
+from guardednodes import (
+    GuardConfigError,
+    Irreversible,
+    NotApplied,
+    Plan,
+    RolledBack,
+    SQLiteLedger,
+    current_key,
+    guarded_node,
+)
+from guardednodes.testing import crash_test, sandbox
 
 
 def far(folder):
@@ -153,7 +166,7 @@ def test_a_plan_forward_and_backward(fails):
     def observe(folder):
         return {name: charges(folder).count(f"+{name}") - charges(folder).count(f"-{name}") for name in "ab"}
 
-    report = crash_test(build, JOB, observe=observe, raises=RolledBack if fails else ())
+    report = crash_test(build, JOB, observe=observe, raises=RolledBack if fails else (), lands_after=NOW)
     assert (outcomes(report), "a:undo effect #1" in {case.place for case in report.cases}) == ({"safe"}, fails)
 
 
@@ -226,7 +239,12 @@ def test_a_wrong_argument_is_refused():
     with pytest.raises(GuardConfigError, match="closest are 'kill after @ charge #1'"):
         crash_test(guarded(), ORDER, observe=charges, only="kill after @ charge")
     with pytest.raises(GuardConfigError, match="build must be a function"):
-        crash_test(chain(lambda state: None), ORDER, observe=charges)
+        crash_test("app:graph", ORDER, observe=charges)
+    for name, value in {"second_faults": -1, "seed": "a", "parallel": 0, "earlier": ORDER, "lands_after": 5}.items():
+        with pytest.raises(GuardConfigError, match=f"{name} must be"):
+            crash_test(guarded(), ORDER, observe=charges, **{name: value})
+    with pytest.raises(GuardConfigError, match="a database of its own"):
+        crash_test(guarded(), ORDER, observe=charges, database=Path("shop.db").absolute())
     assert "checkpointer" in crash_test(lambda folder, saver: guarded()(folder, None), ORDER, observe=charges).problem
 
 
@@ -252,3 +270,124 @@ def test_an_async_tool_runs_even_where_its_errors_are_handled():
 
     report = crash_test(build, {"messages": [asks(call())]}, observe=charges, only="kill after @ tools #1")
     assert outcomes(report) == {"repeated"}
+
+
+def append(state):
+    far(Path()).send("A")
+
+
+def test_a_repeat_in_the_clean_run_is_pointed_out_and_fails_with_expect():
+    graph = StateGraph(Order).add_sequence([("first", append), ("second", lambda state: append(state))])
+    graph.add_edge(START, "first")
+    report = crash_test(graph, ORDER, observe=charges, only="kill before @ first #1")
+    assert report.ok and "adds 'A' to the world 2 times" in report.warnings[0] and report.warnings[0] in str(report)
+    report = crash_test(graph, ORDER, observe=charges, expect=["A"])
+    assert ([case.id for case in report.failures], report.warnings) == (["no fault @ clean run"], ())
+    assert crash_test(graph, ORDER, observe=charges, expect=["A", "A"], only="no fault @ clean run").ok
+    assert outcomes(crash_test(graph, ORDER, observe=charges, expect=["A"] * 3)) == {"lost"}
+
+
+def test_a_rollback_that_observe_never_sees_is_pointed_out():
+    def fail(state):
+        raise Refused
+
+    report = crash_test(chain(fail), ORDER, observe=charges, raises=Refused, only="kill before @ fail #1")
+    assert "saw no change" in report.warnings[0]
+
+
+def test_a_compiled_graph_is_left_as_it_was_and_a_factory_can_be_sandboxed(tmp_path):
+    production, saver = SQLiteLedger(tmp_path / "production.db"), InMemorySaver()
+
+    def charge(state):
+        far(Path()).send("A", current_key(), dedupe=True)
+
+    charge = guarded_node(charge, name="pay", key="order_id", ledger=production, dedupes_for=DAY)
+    graph = chain(charge).builder.compile(saver, interrupt_before=["charge"]).with_config(recursion_limit=9)
+    case = {"only": "kill after @ pay effect #1", "observe": charges}
+    assert crash_test(graph, ORDER, **case).ok and graph.checkpointer is saver
+    with sandbox() as box:
+        assert crash_test(
+            lambda folder, saver: chain(charge_node(far(folder), production), checkpointer=saver), ORDER, **case
+        ).ok
+        assert list(box.ledger.entries()) == []
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_functional_graph_whose_tasks_overlap():
+    @task
+    def mail():
+        append(None)
+
+    @task
+    def think():
+        time.sleep(0.2)
+
+    @entrypoint()
+    def job(order):
+        return [future.result() for future in [think(), mail()]]
+
+    report = crash_test(job, ORDER, observe=charges, only="lost reply @ job/mail #1")
+    assert (outcomes(report), report.failures[0].fix.split()[0]) == ({"repeated"}, "job/mail")
+
+
+def test_a_relative_path_that_is_read_is_explained():
+    report = crash_test(chain(lambda state: Path("prompt.txt").read_text()), ORDER, observe=charges)
+    assert "have reset= copy in" in report.problem
+
+
+def test_answers_go_on_from_those_of_earlier_inputs():
+    def ask(state):
+        far(Path()).send(interrupt("which?"), state["order_id"], dedupe=True)
+
+    inputs = {"earlier": [{"order_id": "1"}], "answers": ["A", "B"], "durability": "exit"}
+    assert outcomes(crash_test(chain(ask), {"order_id": "2"}, observe=charges, expect=["A", "B"], **inputs)) == {"safe"}
+
+
+def test_second_faults_follow_their_seed_and_their_budget():
+    def pairs(**options):
+        return [
+            case.id for case in crash_test(chain(append), ORDER, observe=charges, **options).cases if "then" in case.id
+        ]
+
+    assert pairs(second_faults=0) == []
+    assert len(drawn := pairs(second_faults=2)) == 2 and drawn == pairs(second_faults=2)
+    assert any(pairs(second_faults=2, seed=seed) != drawn for seed in (1, 2, 3))
+    missed = crash_test(chain(append), ORDER, observe=charges, only="kill after @ append #1, then kill after @ b #1")
+    assert (outcomes(missed), missed.ok) == ({"not tested"}, False)
+
+
+def test_each_failure_prints_a_line_that_runs_it_again():
+    graph, order = chain(append), ORDER
+    report = crash_test(
+        graph,
+        order,  # a call that spans lines
+        observe=charges,
+        second_faults=3,
+    )
+    lines = [line.strip() for line in str(report).splitlines() if line.strip().startswith("crash_test(")]
+    again = [eval(line, {**globals(), "graph": graph, "order": order}).cases for line in lines]
+    assert sorted(case.id for (case,) in again) == sorted(case.id for case in report.failures)
+    assert {case for (case,) in again} == set(report.failures)
+    assert report._repr_html_().count("<table>") == 2 and any("then" in line for line in lines)
+
+
+@pytest.mark.parametrize("where", ["folder", "prepared folder", "elsewhere"])
+def test_cases_run_at_once_only_where_the_world_is_in_the_folder(where, tmp_path, monkeypatch):
+    folders, at_once, make = [], [], tempfile.mkdtemp
+
+    def counting(*args, **kwargs):
+        folders.append(make(*args, **kwargs))
+        at_once.append(sum(map(os.path.exists, folders)))
+        return folders[-1]
+
+    def world(folder):
+        return far(tmp_path if where == "elsewhere" else folder)
+
+    def build(folder, saver):
+        return chain(lambda state: {"receipt": world(folder).send("A")}, checkpointer=saver)
+
+    monkeypatch.setattr(tempfile, "mkdtemp", counting)
+    reset = None if where == "folder" else lambda folder: world(folder).path.unlink()
+    report = crash_test(build, ORDER, observe=lambda folder: world(folder).effects, reset=reset, parallel=4)
+    assert max(at_once[2:]) == (1 if where == "elsewhere" else 4)  # the first two are the clean run and one beside it
+    assert [case.outcome for case in report.cases[:7]] == ["safe", *["repeated"] * 6]

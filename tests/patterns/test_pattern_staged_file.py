@@ -1,3 +1,4 @@
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,8 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize(("text", "raises"), [(EXPORT["text"], ()), ("", RolledBack)], ids=["promoted", "discarded"])
 def test_no_fault_loses_a_file_or_leaves_a_stage(text, raises):
-    assert_all_safe(crash_test(build, {**EXPORT, "text": text}, observe=files, reset=prepare, raises=raises))
+    local = {"reset": prepare, "lands_after": timedelta(0)}
+    assert_all_safe(crash_test(build, {**EXPORT, "text": text}, observe=files, raises=raises, **local))
 
 
 def test_readers_see_the_old_file_until_the_commit(folder, checkpointer, thread_config):

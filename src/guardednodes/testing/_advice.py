@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import get_args
 
 from ._baseline import Baseline
-from ._faults import Actor, Level, Place
+from ._faults import LATE_LANDING, Actor, Level, Place
 from ._story import Ending, Fact, Story
 from ._worlds import Part
 
@@ -26,13 +26,14 @@ _BY_FACT: dict[Fact, str] = {
     "refused": "has a wrong not_applied=: it took an error for a refusal, though the send landed. List only errors "
     "that prove that nothing happened, and never a timeout or a broken connection.",
     "denied early": "has too short an in_flight_for=: it gave a send up, which then landed. Raise it above the longest "
-    "that a send can take. If none can take as long as this test's did, lower crash_test's lands_after=.",
+    "that a send can take.",
     "denied": "has a wrong reconcile=: it said NotApplied of an effect that had happened. Have it look for entry.key, "
     "and raise when it can't tell.",
     "resent": "has a wrong dedupes_for=: it sent the same key again, and the far end acted again. Send current_key() "
     "with every call that it makes, or drop dedupes_for= if the far end does not honour keys.",
 }
 _NOT_REPEATABLE = "was run again, which changed the world again, so its dedupes_for= or repeatable=True is untrue."
+_NOT_THAT_LATE = " If no send can land that late, as with a local file, lower crash_test's lands_after=."
 _NEW_KEY = (
     "has a key= that changed between tries, so the repeat looked like a new effect. Build it from what names the job, "
     "and not from a random id, the time or a model's words."
@@ -57,7 +58,8 @@ def _why_it_repeated(actor: Actor, story: Story, *, has_new_key: bool) -> str:
     fact = next((fact for fact in _BY_FACT if actor.level == "ledger" and story.facts[actor.name, fact]), None)
     is_follow_up = actor.name.endswith((":undo", ":discard", ":promote"))
     text = _NOT_REPEATABLE if fact == "resent" and is_follow_up else _BY_FACT[fact] if fact else _BY_LEVEL[actor.level]
-    return f"{actor} {text}"
+    is_late = any(strike.fault == LATE_LANDING for strike in story.struck) and fact in ("denied early", "resent", None)
+    return f"{actor} {text}{_NOT_THAT_LATE * is_late}"
 
 
 def _weakness(actor: Actor) -> int:
@@ -96,7 +98,9 @@ def for_clean_loss(clean: Baseline, missing: Collection[Part]) -> str:
 
 def for_loss(clean: Baseline, story: Story, missing: Collection[Part] | None, ending: Ending) -> str:
     made, usual = story.changers(missing), clean.makers.changers(missing)
-    actors = [actor for actor in usual if made[actor] < usual[actor]] or [*made, *usual]
+    if (surplus := made - usual) and not (usual - made or ending.detail):  # it did again what had been taken back
+        return _why_it_repeated(surplus.most_common(1)[0][0], story, has_new_key=False)
+    actors = [*(usual - made)] or [*made, *usual]
     for actor in actors:
         if story.facts[actor.name, "confirmed"]:
             return (

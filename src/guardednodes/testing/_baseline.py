@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from ._trial import fresh_trial
 from ._workers import run_one
 from ._worlds import Tally, brief, tally
 
+_LOADED_ON_USE = ("jsonschema", "langgraph.checkpoint.sqlite.aio")  # or every worker would load them anew
 _NEEDS_A_LOOP = ("NotImplementedError", "No synchronous function", "only supported for async")
 
 
@@ -46,6 +48,8 @@ class _CleanRun:
 
 def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
     """Two clean runs must agree. The first is observed as it goes, and so is an idle world beside it."""
+    for module in _LOADED_ON_USE:
+        importlib.import_module(module)
     with fresh_site(job) if may_be_in_folder else contextlib.nullcontext() as beside:
         first = _clean_run(job, beside)
         if not job.is_async and any(text in first.ending.detail for text in _NEEDS_A_LOOP):
@@ -63,7 +67,8 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
             f"the world differs between two clean runs: {brief(first.world)}, then {brief(again.world)}. Leave ids, "
             f"times and paths out of what observe returns, and pass reset= for a world that lives elsewhere.{ledger}"
         )
-    if story.start == wanted and not (story.undid or job.raises):
+    shows_earlier = job.earlier and any(moment != wanted for moment in story.moments)
+    if story.start == wanted and not (story.undid or job.raises or shows_earlier):
         raise NothingToCompare(
             f"observe gives {brief(first.world)} both before and after a clean run, so it could not see a "
             "repeat. The graph runs in other processes: keep the world in the folder or a server, not in memory."

@@ -129,9 +129,10 @@ class Bench:
     def _judge(self, trial: Trial, place: Place, ending: Ending) -> Work[Verdict]:
         clean, story = self._clean, trial.story
         if ending.how == "rolled back":
-            if (start := clean.story.start) is not None and trial.site.glimpse() == start:
+            if (left := trial.site.glimpse()) is not None and left == clean.story.start:
                 return Verdict("safe", "The plan rolled back, and restored the world.")
-            ending = yield from trial.deliver("input")
+            if left is None or not excess(left, clean.moments):
+                ending = yield from trial.deliver("input")
         if ending.how in ("timed out", "killed", "missed"):
             return Verdict("not tested", f"{ending.detail[:1].upper()}{ending.detail[1:]}.", advice.NOT_TESTED)
         stop = Verdict("stopped in doubt", ending.detail, advice.for_stop(ending))

@@ -99,36 +99,42 @@ def crash_test(
         clean = learn(job, may_be_in_folder=reset is None or takes_folder)
     except NothingToCompare as problem:
         return CrashReport(problem=str(problem))
-    bench, warnings = Bench(job, clean), _doubles(clean) if expect is ... else ()
+    bench, warnings = Bench(job, clean), _warnings(clean, is_expected=expect is not ...)
     if expect is not ... and (case := bench.against(expect)):
         return CrashReport((case,), _call=call)
     if only == f"{NO_FAULT} @ {CLEAN_RUN}":
         return CrashReport((Case(NO_FAULT, CLEAN_RUN, "safe", "", ""),), warnings=warnings)
     at_once = (parallel or min(os.cpu_count() or 1, _MOST_AT_ONCE)) if job.is_in_folder else 1
 
-    def try_all(scripts: list[Script], what: str) -> list[Tried]:
-        def show(text: str) -> None:
-            if progress and scripts:
-                print(text, end="", file=sys.stderr, flush=True)
+    def show(text: str) -> None:
+        if progress:
+            print(text, end="", file=sys.stderr, flush=True)
 
-        show(f"crash_test: {len(scripts)} {what} ")
-        tried = run_all(map(bench.try_case, scripts), at_once, lambda it: show(it.case.mark))
-        show("\n")
-        return tried
+    def try_all(scripts: list[Script]) -> list[Tried]:
+        return run_all(map(bench.try_case, scripts), at_once, lambda tried: show(tried.case.mark))
 
-    tried = try_all(bench.single_faults() if only is None else [bench.named(only)], "cases")
-    if only is None:
-        # Where tasks race, a recovery may take another path. Its second fault then never strikes, and tests nothing.
-        pairs = try_all(bench.second_faults(tried, seed, second_faults), "with a second fault")
-        tried += [it for it in pairs if not it.was_missed]
+    *scripts, last = bench.single_faults() if only is None else [bench.named(only)]
+    budget = second_faults if only is None else 0
+    show(f"crash_test: {len(scripts) + 1} cases{f', and up to {budget} with a second fault' if budget else ''} ")
+    singles = try_all(scripts)
+    *pairs, at_end = try_all([*bench.second_faults(singles, seed, budget), last])  # it leaves a whole world behind
+    show("\n")
+    # Where tasks race, a recovery may take another path. Its second fault then never strikes, and tests nothing.
+    tried = [*singles, at_end, *(it for it in pairs if not it.was_missed)]
     return CrashReport(tuple(it.case for it in tried), warnings=warnings, _call=call)
 
 
-def _doubles(clean: Baseline) -> tuple[str, ...]:
-    return tuple(
-        f"With no fault at all, {maker_of(clean, [item]) or 'the run'} adds {item[1]} to the world {count} times. "
-        "Every case was compared with that. If it is a repeat, pass expect= with the world that a run should leave."
-        for item, count in doubled(clean.wanted, clean.story.start or EMPTY)[:3]
+def _warnings(clean: Baseline, *, is_expected: bool) -> tuple[str, ...]:
+    if all(moment == clean.wanted for moment in clean.moments):
+        return ("observe saw no change at any moment of a clean run. Check that it can see the graph's effects.",)
+    return (
+        ()
+        if is_expected
+        else tuple(
+            f"With no fault at all, {maker_of(clean, [item]) or 'the run'} adds {item[1]} to the world {count} times. "
+            "Every case was compared with that. If it is a repeat, pass expect= with the world that a run should leave."
+            for item, count in doubled(clean.wanted, clean.story.start or EMPTY)[:3]
+        )
     )
 
 

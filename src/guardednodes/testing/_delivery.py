@@ -142,6 +142,8 @@ class Delivery:
     def _after_earlier_inputs(self) -> tuple[str | None, list[str]]:
         """The thread's checkpoint then, and the nodes that had asked something. The world's first worker runs them."""
         if not (file := self.site.scratch / "start").exists():
+            if self.job.earlier and self.job.script is None:
+                self._look(set())
             for input in self.job.earlier:
                 self._run_to_end(input, self._config, 0)
             _write(file, [self._checkpoint() if self.job.earlier else None, _read(self.site.scratch / "asked")])

@@ -44,7 +44,7 @@ class Case:
 class CrashReport:
     """`problem` says why there are no cases, if the clean runs gave nothing to compare with.
 
-    `warnings` point out what a clean run itself seems to repeat.
+    `warnings` point out what is odd about the clean run itself, such as an item that it adds twice.
     """
 
     cases: tuple[Case, ...] = ()

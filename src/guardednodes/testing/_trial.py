@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ._delivery import Delivery, Start
-from ._faults import END, REDELIVERY, SIDE_BY_SIDE, TIME_TRAVEL, TWO_WORKERS, Place, Strike
+from ._faults import END, LATE_LANDING, REDELIVERY, SIDE_BY_SIDE, TIME_TRAVEL, TWO_WORKERS, Place, Strike
 from ._job import Job
 from ._lockstep import Lockstep
 from ._site import Site, fresh_site
@@ -46,6 +46,8 @@ class Trial:
             if (struck := self.story.struck) and _is_cut_short(ending):
                 start: Start = "input" if struck[-1].fault == REDELIVERY else "resume"
                 ending = yield from self.deliver(start, strikes[len(struck) :])
+        if ending.how == "stopped" and any(strike.fault == LATE_LANDING for strike in self.story.struck):
+            ending = yield from self.deliver("resume")  # it has landed by now, so `reconcile` may find it
         if ending.how != "timed out" and (missed := strikes[len(self.story.struck) :]):
             return Ending("missed", f"this run never reached {missed[0].at}")
         return ending
