@@ -10,7 +10,6 @@ from types import SimpleNamespace
 import pytest
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
 from support import ROOT
 from support.modes import thread
 
@@ -96,14 +95,8 @@ def test_no_fault_breaks_the_rollback_of_a_trip_whose_car_is_sold_out(build):
 
 @pytest.mark.parametrize("fault", ["kill after", "redelivery", "two workers"])
 def test_a_fault_in_a_cancellation_neither_repeats_nor_loses_it(build, fault):
-    def conversation(folder, checkpointer):
-        """`crash_test` takes one input, so a graph plays the user's second turn."""
-        agent = build(folder, None)
-        turns = [("book", agent), ("user", lambda state: say("Cancel all that.")), ("cancel", agent)]
-        return StateGraph(MessagesState).add_sequence(turns).add_edge(START, "book").compile(checkpointer)
-
-    only = f"{fault} @ travel.hotel:undo effect #1"
-    report = crash_test(conversation, say("Book a trip to Lisbon."), observe=journal, only=only)
+    only, earlier = f"{fault} @ travel.hotel:undo effect #1", [say("Book a trip to Lisbon.")]
+    report = crash_test(build, say("Cancel all that."), observe=journal, earlier=earlier, only=only)
     assert [case.outcome for case in report.cases] == ["safe"], report
 
 

@@ -307,7 +307,9 @@ def test_a_compiled_graph_is_left_as_it_was_and_a_factory_can_be_sandboxed(tmp_p
     assert crash_test(graph, ORDER, **case).ok and graph.checkpointer is saver
     with sandbox() as box:
         assert crash_test(
-            lambda folder, saver: chain(charge_node(far(folder), production), checkpointer=saver), ORDER, **case
+            lambda folder, saver: chain(charge_node(far(folder), production, name="pay"), checkpointer=saver),
+            ORDER,
+            **case,
         ).ok
         assert list(box.ledger.entries()) == []
     assert list(tmp_path.iterdir()) == []

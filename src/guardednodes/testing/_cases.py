@@ -73,21 +73,26 @@ class Bench:
         return [Script(place, (Strike(fault, place.name),)) for place, fault in strikes]
 
     def second_faults(self, tried: Sequence[Tried], seed: int, budget: int) -> list[Script]:
-        """Each fault at each site is drawn once before any is twice, and first where no clean run goes."""
+        """Each fault at each site is drawn once before any is twice, and first where no clean run goes.
+
+        A first fault that struck before anything had happened leaves a fresh run, so it is drawn last.
+        """
         usual, draw = {place.site for place in self._clean.story.places}, random.Random(seed)
-        kinds: dict[tuple[bool, str, str], list[Script]] = defaultdict(list)
+        kinds: dict[tuple[bool, bool, str, str], list[Script]] = defaultdict(list)
         for script, case, story, _ in tried:
             if case.ok and script.strikes[0].fault in (*_SECOND_FAULTS, REDELIVERY):
+                is_fresh = not any(place.kind == "write" or place.actor in self._acting for place in story.places)
                 for place in sorted(set(story.recovery), key=lambda place: place.name):
                     is_new = place.site not in usual
                     if is_new or place.kind == "write" or place.actor in self._acting:
                         is_dull = not is_new or place.kind == "write"
                         for fault in (it for it in _faults_at(place, story) if it in _SECOND_FAULTS):
                             second = Script(script.place, (*script.strikes, Strike(fault, place.name)))
-                            kinds[is_dull, place.site, fault].append(second)
-        order = sorted(draw.sample(sorted(kinds), len(kinds)), key=lambda kind: kind[0])
+                            kinds[is_fresh and not is_new, is_dull, place.site, fault].append(second)
+        order = sorted(draw.sample(sorted(kinds), len(kinds)), key=lambda kind: kind[:2])
         rounds = itertools.zip_longest(*(draw.sample(kinds[kind], len(kinds[kind])) for kind in order))
-        return [script for round in rounds for script in round if script][:budget]
+        drawn = [(kind[0], script) for round in rounds for kind, script in zip(order, round, strict=True) if script]
+        return [script for _, script in sorted(drawn, key=lambda it: it[0])][:budget]
 
     def named(self, id: str) -> Script:
         singles = {script.id: script for script in self.single_faults()}

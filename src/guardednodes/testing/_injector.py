@@ -78,6 +78,7 @@ class Injector(BaseCallbackHandler):
         self._counts: Counter[str] = Counter()
         self._open: dict[object, _Open] = {}
         self._parents: dict[object, object] = {}
+        self._tasks: dict[object, str | None] = {}  # the one that each run is part of
         self._origins: dict[BaseException, str] = {}
         self._in_step: object = None
         self._lock = threading.RLock()
@@ -87,7 +88,8 @@ class Injector(BaseCallbackHandler):
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._parents[run_id], metadata = kwargs.get("parent_run_id"), kwargs.get("metadata") or {}
-        is_node = any(tag.startswith("graph:step:") for tag in kwargs.get("tags") or ())
+        task = self._tasks[run_id] = metadata.get("langgraph_checkpoint_ns")
+        is_node = task and task != self._tasks.get(self._parents[run_id])  # or a @task, which is run in the same way
         if is_node and kwargs.get("name") == metadata.get("langgraph_node") != "__start__":
             node = _node(metadata)
             step = None if "/" in node else metadata.get("langgraph_step")
