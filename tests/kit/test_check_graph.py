@@ -19,6 +19,7 @@ from guardednodes import (
     Irreversible,
     Isolated,
     Plan,
+    SQLiteLedger,
     commit_node,
     guarded_function,
     guarded_node,
@@ -100,6 +101,7 @@ def test_what_a_parent_does_to_the_guards_in_its_subgraph(world):
     [
         lambda node: node.with_fallbacks([RunnableLambda(lambda state: {})], exception_key="error"),
         lambda node: RunnableLambda(lambda state: {}).with_fallbacks([node.with_retry()]),
+        lambda node: node.with_fallbacks([RunnableLambda(lambda state: {})]).with_config(tags=["a"]),
         lambda node: node.with_config(tags=["a"]) | RunnableLambda(lambda update: update),
     ],
 )
@@ -160,13 +162,30 @@ def test_a_flag_whose_key_changes_in_a_loop(step, flag, month, is_found, ledger)
     builder = StateGraph(TypedDict("state", {"month": month, "tries": int, "charged": flag}))
     builder.add_sequence([("step", step), ("charge", charge)])
     assert codes(builder) == []
-    builder.add_conditional_edges("charge", lambda state: END, ["step", END])
+    builder.add_conditional_edges("charge", RunnableLambda(lambda state: END, name="onwards"))
+    assert codes(builder) == []
+    builder.add_conditional_edges("charge", lambda state: END if state["tries"] else "step")
     assert codes(builder) == ["changing-key"] * is_found
 
 
 def test_two_guards_may_share_a_flags(ledger):
     nodes = [(it, guarded_node(lambda state: None, flag="done", name=it, key="id", ledger=ledger)) for it in "ab"]
     assert codes(StateGraph(TypedDict("state", {"id": str, "done": Flags})).add_sequence(nodes)) == []
+
+
+class Lazy:
+    @property
+    def __class__(self):
+        raise RuntimeError("it is not configured yet")
+
+
+settings = Lazy()
+refund = guarded_function(lambda id: None, name="refund", key="id", ledger=SQLiteLedger("never-opened.db"))
+
+
+def test_a_method_is_not_taken_for_the_function_of_its_name():
+    assert found(lambda state: settings.refund(), cache_policy=CachePolicy()) == []
+    assert found(lambda state: refund("A"), cache_policy=CachePolicy()) == [("cached", "<lambda>")]
 
 
 def test_the_functions_that_a_node_calls_are_seen(world):

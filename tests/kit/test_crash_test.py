@@ -12,6 +12,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
@@ -33,7 +34,9 @@ from guardednodes import (
     SQLiteLedger,
     current_key,
     guarded_node,
+    guarded_tool,
 )
+from guardednodes.agents import GuardMiddleware
 from guardednodes.testing import crash_test, sandbox
 
 
@@ -342,7 +345,8 @@ def test_answers_go_on_from_those_of_earlier_inputs():
         far(Path()).send(interrupt("which?"), state["order_id"], dedupe=True)
 
     inputs = {"earlier": [{"order_id": "1"}], "answers": ["A", "B"], "durability": "exit"}
-    assert outcomes(crash_test(chain(ask), {"order_id": "2"}, observe=charges, expect=["A", "B"], **inputs)) == {"safe"}
+    report = crash_test(chain(ask), {"order_id": "2"}, observe=charges, expect=["A", "B"], **inputs)
+    assert outcomes(report) == {"safe"} and "time travel" not in str(report)  # no checkpoint is kept to go back to
 
 
 def test_second_faults_follow_their_seed_and_their_budget():
@@ -393,3 +397,70 @@ def test_cases_run_at_once_only_where_the_world_is_in_the_folder(where, tmp_path
     report = crash_test(build, ORDER, observe=lambda folder: world(folder).effects, reset=reset, parallel=4)
     assert max(at_once[2:]) == (1 if where == "elsewhere" else 4)  # the first two are the clean run and one beside it
     assert [case.outcome for case in report.cases[:7]] == ["safe", *["repeated"] * 6]
+
+
+def test_a_far_end_that_keeps_its_effects_between_cases_is_never_a_pass(tmp_path):
+    graph = chain(charge_node(far(tmp_path), ledger(tmp_path), dedupes_for=DAY))
+    assert "Pass reset=" in crash_test(graph, ORDER, observe=lambda folder: charges(tmp_path), expect=["A"]).problem
+
+
+def test_an_error_that_the_graph_hides_is_given_as_the_cause():
+    @tool
+    def refund(order_id: str, cents: int) -> str:
+        """Refund an order."""
+        raise KeyError("tenant")
+
+    report = crash_test(tool_node([refund], handle_tool_errors=True), {"messages": [asks(call())]}, observe=charges)
+    assert "tools (its tool refund) raised KeyError: 'tenant'" in report.problem
+
+
+def test_a_node_that_is_a_runnable_of_a_coroutine_and_rows_that_are_expected_as_lists():
+    async def charge(state):
+        append(state)
+
+    graph = StateGraph(Order).add_node("charge", RunnableLambda(charge)).add_edge(START, "charge")
+    world = {"observe": lambda folder: [(it, 1) for it in charges(folder)], "expect": [["A", 1]]}
+    assert outcomes(crash_test(graph, ORDER, **world, only="kill after @ charge #1")) == {"repeated"}
+
+
+class Rewords(Model):
+    def _generate(self, messages, *args, **kwargs):
+        reply = asks() if isinstance(messages[-1], ToolMessage) else asks(call(order_id="A", why=uuid.uuid4().hex))
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+@pytest.mark.parametrize(
+    ("guard", "case", "outcome"),
+    [
+        ({"dedupes_for": DAY}, "redelivery @ refund intent #1", "key conflict"),
+        ({"dedupes_for": DAY, "on_change": "keep"}, "redelivery @ refund effect #1", "stopped in doubt"),
+        ({"on_doubt": "reply"}, "late landing @ refund effect #1", "stopped in doubt"),
+        ({"on_doubt": "reply"}, "kill before @ refund effect #1, then kill after @ model #1", "stopped in doubt"),
+    ],
+)
+def test_what_an_agents_model_is_told_counts_as_if_it_were_raised(guard, case, outcome, tmp_path):
+    @guarded_tool(name="refund", key="order_id", ledger=ledger(tmp_path), **guard)
+    def refund(order_id: str, why: str) -> str:
+        """Refund an order."""
+        return far(Path()).send(order_id, current_key(), dedupe=True)
+
+    report = crash_test(create_agent(Rewords(messages=iter(())), [refund]), say(), observe=charges, only=case)
+    assert outcomes(report) == {outcome}, report
+
+
+def test_a_write_that_only_some_runs_make_is_no_failure(tmp_path):
+    class Twice(Model):
+        def _generate(self, messages, *args, **kwargs):
+            reply = asks() if isinstance(messages[-1], ToolMessage) else asks(call("1", "a"), call("2", "b"))
+            return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    def named(name):
+        @guarded_tool(name=name, key="order_id", ledger=ledger(tmp_path), dedupes_for=DAY)
+        @tool(name, description="Do it.")
+        def act(order_id: str, cents: int) -> str:
+            return far(Path()).send(name, current_key(), dedupe=True)
+
+        return act
+
+    graph = create_agent(Twice(messages=iter(())), [named("a"), named("b")], middleware=[GuardMiddleware()])
+    assert outcomes(crash_test(graph, say(), observe=charges, second_faults=0)) == {"safe"}

@@ -383,3 +383,40 @@ def an_agents_undo(ledger, fixed):
 
     graph = agent(book, undo_tool(book, name="cancel"), middleware=[GuardMiddleware()])
     return graph, {"input": say("cancel"), "earlier": [say("book")], "expect": ["A", "-A"]}
+
+
+@unsafe("stuck", "charge", "reconcile=")
+def a_reconcile_that_returns_a_bool(ledger, fixed):
+    return charge_once(ledger, reconcile=look_up if fixed else lambda entry: entry.key in far().keys)
+
+
+@unsafe("stuck", "charge", "Applied(update)")
+def a_reconcile_that_gives_no_result(ledger, fixed):
+    @guarded_node(
+        name="shop.charge",
+        key="order_id",
+        ledger=ledger,
+        reconcile=(lambda it: far().reconcile(it)) if fixed else look_up,
+    )
+    def charge(state):
+        return {"receipt": far().send("A", current_key())}
+
+    def file_it(state):
+        assert state["receipt"]
+
+    return chain(charge, file_it)
+
+
+@unsafe("repeated", "mail", "no guard")
+def an_async_node_behind_an_error_handler(ledger, fixed):
+    async def mail(state):
+        send("B", with_key=fixed)
+
+    def handler(state):
+        pass
+
+    guard = guarded_node(name="shop.mail", key="order_id", ledger=ledger, dedupes_for=DAY)
+    builder = StateGraph(Order).add_node(
+        "mail", guard(mail) if fixed else mail, error_handler=None if fixed else handler
+    )
+    return builder.add_edge(START, "mail")

@@ -37,7 +37,7 @@ def builders_of(graph: object) -> Iterator[Any]:
 
 def about(runnable: object) -> Any:
     """What this library knows of the node that LangGraph has wrapped in `runnable`, or None."""
-    if isinstance(runnable, RunnableWithFallbacks):  # asked for a method, it evaluates hints that may not resolve
+    if next(parts_of(runnable)) is not runnable:  # asked for a method, a wrapper evaluates hints that may not resolve
         return None
     function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
     return getattr(runnable, "about", None) or made_from(runnable) or made_from(function)

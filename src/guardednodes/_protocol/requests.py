@@ -12,6 +12,7 @@ from .._model.predicates import has_other_request
 from .._model.record import Record
 from .policy import Visit
 
+CONFLICT = "with another request, so this one was not sent"
 _STANDING = {
     "done": "was already done",
     "running": "is already running",
@@ -72,6 +73,4 @@ def conflict(visit: Visit, record: Record) -> KeyConflict:
         where = f"They differ in {', '.join(fields)}. " if fields else ""
         values = f"First: {_brief.repr(plain(first))}. Now: {_brief.repr(plain(visit.request))}."
         detail = where + (f"ledger.get({record.id!r}).request is the first." if visit.is_private else values)
-    return KeyConflict(
-        f"{visit.label} {_STANDING[record.status]} with another request, so this one was not sent. {detail} {advice}"
-    )
+    return KeyConflict(f"{visit.label} {_STANDING[record.status]} {CONFLICT}. {detail} {advice}")

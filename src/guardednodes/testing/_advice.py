@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import get_args
 
@@ -13,7 +14,8 @@ from ._worlds import Part
 NOT_TESTED = "Make the graph take the same path on every run, or raise timeout= if it is only slow."
 _CLOSE = "name=, key= and ledger=. Add dedupes_for= if the far end honours current_key(), or else reconcile=."
 _BY_LEVEL: dict[Level, str] = {
-    "none": f"acts with no guard. Give it guarded_node, guarded_tool or guarded_function, with {_CLOSE}",
+    "none": f"acts with no guard. Give it guarded_node, guarded_tool or guarded_function, with {_CLOSE} "
+    "For SQL on the ledger's own database, add transaction=True instead.",
     "idempotent": f"is declared Idempotent(), but a second run changes the world. Drop that, and give it {_CLOSE}",
     "flag": f"has no key, and a flag is saved only after the effect. Give it {_CLOSE}",
     "key": "has a key, but the far end acted again. Send it current_key(), or add ledger= and reconcile=.",
@@ -27,13 +29,14 @@ _BY_FACT: dict[Fact, str] = {
     "that prove that nothing happened, and never a timeout or a broken connection.",
     "denied early": "has too short an in_flight_for=: it gave a send up, which then landed. Raise it above the longest "
     "that a send can take.",
-    "denied": "has a wrong reconcile=: it said NotApplied of an effect that had happened. Have it look for entry.key, "
-    "and raise when it can't tell.",
+    "denied": "has a wrong reconcile=: it said NotApplied of an effect that had happened. The effect must send "
+    "current_key(), and reconcile must look for entry.key, and raise when it can't tell.",
     "resent": "has a wrong dedupes_for=: it sent the same key again, and the far end acted again. Send current_key() "
     "with every call that it makes, or drop dedupes_for= if the far end does not honour keys.",
 }
 _NOT_REPEATABLE = "was run again, which changed the world again, so its dedupes_for= or repeatable=True is untrue."
 _NOT_THAT_LATE = " If no send can land that late, as with a local file, lower crash_test's lands_after=."
+_BUG = re.compile(r"returned (?!NoneType)|ended in (Key|Index|Attribute|Type|Name|UnboundLocal)Error")
 _NEW_KEY = (
     "has a key= that changed between tries, so the repeat looked like a new effect. Build it from what names the job, "
     "and not from a random id, the time or a model's words."
@@ -108,7 +111,7 @@ def for_loss(clean: Baseline, story: Story, missing: Collection[Part] | None, en
                 "for entry.key, and not for anything like it."
             )
     if ending.detail:
-        return f"{ending.node or 'The run'} raises on every try after this fault. Make it safe to run again."
+        return for_error(story, ending)
     if not actors:
         return "The run ended without all of its effects. Check what its routers and error handlers skip."
     if (actor := actors[0]).level in ("ledger", "transaction"):
@@ -119,15 +122,30 @@ def for_loss(clean: Baseline, story: Story, missing: Collection[Part] | None, en
     return f"{actor} may be marked as done before its effect has happened. Let a guard set the flag, with {_CLOSE}"
 
 
-def for_conflict(ending: Ending) -> str:
+def for_conflict(node: str) -> str:
     return (
-        f"{ending.node or 'A guard'} was asked again with a changed request, as when a model rewords it, and no retry "
+        f"{node or 'A guard'} was asked again with a changed request, as when a model rewords it, and no retry "
         "can get past that. Pass on_change='keep' to let the first stand, or leave what varies out of request=."
     )
 
 
-def for_stop(ending: Ending) -> str:
+def for_broken_reconcile(story: Story) -> str | None:
+    """It may return None or raise to say that it can't tell, but not with the errors of a bug."""
+    actor, reasons = story.first("no verdict") or (None, set())
+    if broken := [reason for reason in reasons if _BUG.search(reason or "")]:
+        return f"{actor} has a broken reconcile=: {broken[0]}. It must return Applied(update) or NotApplied()."
+    return None
+
+
+def for_stop(story: Story, ending: Ending) -> str:
     detail = ending.detail
+    if unsure := story.first("no verdict"):
+        return f"Nothing was repeated, but a person must settle it, since for {unsure[0]}, {min(map(str, unsure[1]))}."
+    if ending.how == "went on":
+        return (
+            "Nothing was repeated, but the graph went on with the doubt open. The guard settles it only if it is "
+            "called again, and has dedupes_for= or reconcile=."
+        )
     if detail.startswith("EffectUndone"):
         return "A rollback is unfinished. Resume its thread, or use a Plan, which finishes one on any delivery."
     if detail.startswith("RollbackStuck") and ":undo" not in detail and ":discard" not in detail:
@@ -137,5 +155,8 @@ def for_stop(ending: Ending) -> str:
     return "Nothing was repeated, but the guard stopped the run. Its error says what to do."
 
 
-def for_error(ending: Ending) -> str:
-    return f"Nothing was repeated or lost, but the job can't finish, as {ending.node or 'it'} raises on every try."
+def for_error(story: Story, ending: Ending) -> str:
+    problem = f"{ending.node or 'the run'} raises on every try after this fault"
+    if confirmed := story.first("confirmed"):
+        return f"{confirmed[0]} was settled by its reconcile=, and {problem}. Give Applied(update) all of its result."
+    return f"{problem}, so the job can never finish. Make it safe to run again, or guard it."

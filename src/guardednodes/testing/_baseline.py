@@ -17,7 +17,11 @@ from ._workers import run_one
 from ._worlds import Tally, brief, tally
 
 _LOADED_ON_USE = ("jsonschema", "langgraph.checkpoint.sqlite.aio")  # or every worker would load them anew
-_NEEDS_A_LOOP = ("NotImplementedError", "No synchronous function", "only supported for async")
+_HINTS = {
+    "Event loop is closed": " A client is bound to an old loop. Pass build(folder, checkpointer), and make it there.",
+    "FileNotFoundError": " The graph runs in a fresh folder, so have reset= copy in what it reads by a relative path.",
+    "no such table": " Make the tables in reset=. A transaction needs them in the file that database= names.",
+}
 
 
 class NothingToCompare(Exception):
@@ -52,14 +56,13 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
         importlib.import_module(module)
     with fresh_site(job) if may_be_in_folder else contextlib.nullcontext() as beside:
         first = _clean_run(job, beside)
-        if not job.is_async and any(text in first.ending.detail for text in _NEEDS_A_LOOP):
+        if first.ending.how == "async":
             job.is_async = True
             first = _clean_run(job, beside)
-    again = _clean_run(job, is_watched=False) if first.ending.how == "finished" else first
+    again = _clean_run(job) if first.ending.how == "finished" else first
     if again.ending.how != "finished":
-        is_misplaced = job.runs_in_folder and "FileNotFoundError" in again.ending.detail
-        hint = " The graph runs in a fresh folder, so have reset= copy in what it reads by a relative path."
-        raise NothingToCompare(f"the clean run failed, before any fault: {again.ending.detail}{hint * is_misplaced}")
+        problem = f"the clean run failed, before any fault: {again.ending.detail}"
+        raise NothingToCompare(with_its_cause(job, problem, again.story))
     wanted, story = tally(first.world), first.story
     if wanted != tally(again.world):
         ledger = "" if job.replaces_ledgers else " Keep the ledger in the folder, or call crash_test in a sandbox()."
@@ -67,12 +70,16 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
             f"the world differs between two clean runs: {brief(first.world)}, then {brief(again.world)}. Leave ids, "
             f"times and paths out of what observe returns, and pass reset= for a world that lives elsewhere.{ledger}"
         )
+    if story.start != again.story.start:
+        raise NothingToCompare(
+            "the second clean run began in the world that the first had left, so no loss could show. Pass reset= to "
+            "empty it."
+        )
     shows_earlier = job.earlier and any(moment != wanted for moment in story.moments)
     if story.start == wanted and not (story.undid or job.raises or shows_earlier):
-        raise NothingToCompare(
-            f"observe gives {brief(first.world)} both before and after a clean run, so it could not see a "
-            "repeat. The graph runs in other processes: keep the world in the folder or a server, not in memory."
-        )
+        problem = f"observe gives {brief(first.world)} both before and after a clean run, so it could not see a repeat."
+        guess = " The graph runs in other processes: keep the world in the folder or a server, not in memory."
+        raise NothingToCompare(with_its_cause(job, problem, story) if story.first_error else problem + guess)
     makers = story
     if story.is_ambiguous:  # tasks that wait for each other can't run in turn, and then the first story must do
         in_turn = _clean_run(job, in_turn=True, timeout=min(job.timeout, 2 + 5 * first.seconds))
@@ -80,6 +87,13 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
     job.script, job.idle = first.ending.script, frozenset(makers.runs.keys() - makers.changers().keys())
     job.is_in_folder = may_be_in_folder and not first.spilled and bool(story.changers())
     return Baseline(first.world, wanted, story, makers)
+
+
+def with_its_cause(job: Job, problem: str, story: Story) -> str:
+    """A graph's error handling may have hidden that."""
+    text = f"{problem.removesuffix('.')}. First, {story.first_error}" if story.first_error else problem
+    hints = [hint for sign, hint in _HINTS.items() if sign in text and job.runs_in_folder]
+    return f"{text.removesuffix('.')}.{hints[0]}" if hints else text
 
 
 def _clean_run(job: Job, beside: Site | None = None, timeout: float | None = None, **more: Any) -> _CleanRun:

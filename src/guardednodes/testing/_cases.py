@@ -13,7 +13,8 @@ from guardednodes import GuardConfigError
 
 from .._model.text import summary
 from . import _advice as advice
-from ._baseline import Baseline
+from ._baseline import Baseline, with_its_cause
+from ._delivery import WENT_ON
 from ._faults import (
     END,
     KILL_AFTER,
@@ -23,6 +24,7 @@ from ._faults import (
     NO_FAULT,
     REDELIVERY,
     SIDE_BY_SIDE,
+    TIME_TRAVEL,
     TWO_WORKERS,
     Place,
     Strike,
@@ -52,7 +54,7 @@ class Tried(NamedTuple):
     script: Script
     case: Case
     story: Story
-    was_missed: bool
+    is_void: bool  # its fault never struck, through no fault of the graph's
 
 
 class Verdict(NamedTuple):
@@ -70,7 +72,8 @@ class Bench:
         story = self._clean.story
         places = [place for place in story.places if place.kind != "tool" or place.actor in self._acting]
         strikes = [(place, fault) for place in (*places, END) for fault in _faults_at(place, story)]
-        return [Script(place, (Strike(fault, place.name),)) for place, fault in strikes]
+        has_history = self._job.options["durability"] != "exit"
+        return [Script(place, (Strike(it, place.name),)) for place, it in strikes if has_history or it != TIME_TRAVEL]
 
     def second_faults(self, tried: Sequence[Tried], seed: int, budget: int) -> list[Script]:
         """Each fault at each site is drawn once before any is twice, and first where no clean run goes.
@@ -110,6 +113,7 @@ class Bench:
         if not (wrong := differences(wanted, clean.wanted)):
             return None
         detail = f"Expected {brief(expected)}, and with no fault at all found {brief(clean.world)}."
+        detail = with_its_cause(self._job, detail, clean.story)
         if extra := excess(clean.wanted, [wanted, clean.story.start or EMPTY]):
             is_foreign = all(isinstance(part, tuple) and not wanted.items[part] for part in extra)
             return Case(NO_FAULT, CLEAN_RUN, "repeated", detail, advice.for_clean_excess(clean, extra, is_foreign))
@@ -128,8 +132,10 @@ class Bench:
         with fresh_trial(self._job, self._clean.story.start) as trial:
             ending = yield from trial.inject(script.place, strikes)
             verdict = yield from self._judge(trial, script.place, ending)
+        # Where tasks race, a recovery may take another path, and a write that loses is made again as another place.
+        is_by_chance = len(strikes) > 1 or script.place.kind == "write"
         fault, _, place = script.id.partition(" @ ")
-        return Tried(script, Case(fault, place, *verdict), trial.story, ending.how == "missed")
+        return Tried(script, Case(fault, place, *verdict), trial.story, ending.how == "missed" and is_by_chance)
 
     def _judge(self, trial: Trial, place: Place, ending: Ending) -> Work[Verdict]:
         clean, story = self._clean, trial.story
@@ -138,12 +144,9 @@ class Bench:
                 return Verdict("safe", "The plan rolled back, and restored the world.")
             if left is None or not excess(left, clean.moments):
                 ending = yield from trial.deliver("input")
-        if ending.how in ("timed out", "killed", "missed"):
+        if ending.how in ("timed out", "killed", "missed", "async"):
             return Verdict("not tested", f"{ending.detail[:1].upper()}{ending.detail[1:]}.", advice.NOT_TESTED)
-        stop = Verdict("stopped in doubt", ending.detail, advice.for_stop(ending))
-        if ending.how == "conflict":
-            stop = Verdict("key conflict", ending.detail, advice.for_conflict(ending))
-        has_stopped = ending.how in ("stopped", "conflict")
+        stop, has_stopped = _stop(story, ending), ending.how in ("stopped", "went on", "conflict")
         try:
             found = trial.site.observe()
         except Exception as error:
@@ -158,9 +161,29 @@ class Bench:
             return Verdict("repeated", detail, advice.for_repeat(clean, story, extra, place))
         if has_stopped:
             return stop
-        if missing := differences(seen, clean.wanted):
-            return Verdict("lost", detail, advice.for_loss(clean, story, missing, ending))
-        return Verdict("safe", ended_in, advice.for_error(ending) if ended_in else "")
+        if not (missing := differences(seen, clean.wanted)):
+            return (
+                Verdict("stuck", ended_in, advice.for_error(story, ending))
+                if ending.how == "raised"
+                else Verdict("safe", ended_in)
+            )
+        if told := story.first("conflict"):
+            return Verdict(
+                "key conflict",
+                f"{detail} The model was told: {min(map(str, told[1]))}",
+                advice.for_conflict(told[0].node),
+            )
+        if any(actor.name in story.doubts.values() for actor in clean.makers.changers(missing)) and not ending.detail:
+            return _stop(story, Ending("went on", WENT_ON))  # an earlier worker did
+        return Verdict("lost", detail, advice.for_loss(clean, story, missing, ending))
+
+
+def _stop(story: Story, ending: Ending) -> Verdict:
+    if ending.how == "conflict":
+        return Verdict("key conflict", ending.detail, advice.for_conflict(ending.node))
+    if fix := advice.for_broken_reconcile(story):
+        return Verdict("stuck", ending.detail, fix)
+    return Verdict("stopped in doubt", ending.detail, advice.for_stop(story, ending))
 
 
 def _faults_at(place: Place, story: Story) -> list[str]:

@@ -111,7 +111,9 @@ def crash_test(
             print(text, end="", file=sys.stderr, flush=True)
 
     def try_all(scripts: list[Script]) -> list[Tried]:
-        return run_all(map(bench.try_case, scripts), at_once, lambda tried: show(tried.case.mark))
+        return run_all(
+            map(bench.try_case, scripts), at_once, lambda tried: show("-" if tried.is_void else tried.case.mark)
+        )
 
     *scripts, last = bench.single_faults() if only is None else [bench.named(only)]
     budget = second_faults if only is None else 0
@@ -119,8 +121,7 @@ def crash_test(
     singles = try_all(scripts)
     *pairs, at_end = try_all([*bench.second_faults(singles, seed, budget), last])  # it leaves a whole world behind
     show("\n")
-    # Where tasks race, a recovery may take another path. Its second fault then never strikes, and tests nothing.
-    tried = [*singles, at_end, *(it for it in pairs if not it.was_missed)]
+    tried = [it for it in (*singles, at_end, *pairs) if only or not it.is_void]
     return CrashReport(tuple(it.case for it in tried), warnings=warnings, _call=call)
 
 

@@ -19,7 +19,7 @@ from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck
 
 from .._model.text import summary
 from ._faults import Actor, Strike
-from ._injector import Injector, report_returns
+from ._injector import Injector, needs_a_loop, report_returns
 from ._lockstep import Lockstep
 from ._sandbox import Hurry
 from ._sends import LateSend
@@ -30,6 +30,7 @@ from ._worlds import tally
 
 RESUMES = 2  # after an exception, as a queue would try again
 MOST_PAUSES = 200
+WENT_ON = "EffectInDoubt: the run went on, with an effect in doubt"
 _UNSYNCED = "PRAGMA synchronous = OFF"  # a kill loses nothing that has reached the kernel
 _STOPS = (EffectInDoubt, RollbackStuck, EffectUndone)  # the guard saying that it can't know
 
@@ -61,10 +62,10 @@ class Delivery:
         sys.path[:] = map(os.path.abspath, sys.path)  # the working directory may change
         with self.site.entered(self._injector):
             self._deliver()
-        if self._injector.met_async_tool and not job.is_async:  # error handling may have hidden it
-            return Ending("raised", "NotImplementedError: a tool is async only")
+        if self._injector.needs_a_loop and not job.is_async:  # error handling may have hidden it
+            return Ending("async", "part of the graph is async only")
         if self._injector.doubts and self._ending.how == "finished":  # middleware turned it into text
-            return Ending("stopped", "EffectInDoubt: the run went on, with an effect in doubt")
+            return Ending("went on", WENT_ON)
         return self._ending
 
     def _deliver(self) -> None:
@@ -76,6 +77,7 @@ class Delivery:
             pass
         except Exception as error:
             ending.detail, ending.node = summary(error), self._injector.node_that_raised(error)
+            self._injector.needs_a_loop |= needs_a_loop(error)
             ending.how = "stopped" if isinstance(error, _STOPS) else "raised"
             if isinstance(error, RolledBack | KeyConflict):
                 ending.how = "rolled back" if isinstance(error, RolledBack) else "conflict"

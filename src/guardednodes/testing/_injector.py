@@ -18,8 +18,11 @@ from langchain_core.runnables.config import var_child_runnable_config
 from guardednodes import LedgerError
 
 from .._drivers import scope
+from .._model.errors import is_control_flow
 from .._model.machines import Event
+from .._model.text import summary
 from .._protocol.ops import Act, Call, Op, Report, Sleep, Unanswered, Write
+from .._protocol.requests import CONFLICT
 from ._faults import (
     KILL_AFTER,
     KILL_BEFORE,
@@ -45,7 +48,15 @@ _FACTS: dict[str, Fact] = {
     Event.NOT_APPLIED: "denied",
     Event.APPLIED: "confirmed",
 }
-_DECISIONS: dict[str, Fact] = {"skipped": "skipped", "replayed": "replayed", "undone": "undone"}
+_DECISIONS: dict[str, Fact] = {
+    "skipped": "skipped",
+    "replayed": "replayed",
+    "undone": "undone",
+    "in_doubt": "doubted",
+    "acted": "settled",
+    "settled": "settled",
+}
+_ASYNC_ONLY = ("No synchronous function", "only supported for async", "coroutine function synchronously")
 
 
 class _Open(NamedTuple):
@@ -71,7 +82,7 @@ class Injector(BaseCallbackHandler):
         look: Callable[[set[Actor]], None],
         lockstep: Lockstep | None,
     ) -> None:
-        self.is_following = self.met_async_tool = False
+        self.is_following = self.needs_a_loop = False
         self.doubts: set[str | None] = set()
         self._line, self._strikes, self._hurry = line, list(strikes), hurry
         self._late_send, self._look, self._lockstep = late_send, look, lockstep
@@ -106,7 +117,7 @@ class Injector(BaseCallbackHandler):
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if found := self._open.get(run_id):
             self._origins.setdefault(error, found.place.actor.node)
-        self._leave(run_id, failed=True)
+        self.on_tool_error(error, run_id=run_id)
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
         self._parents[run_id] = kwargs.get("parent_run_id")
@@ -115,12 +126,15 @@ class Injector(BaseCallbackHandler):
             self._enter(run_id, Place(f"tool {actor.name}", "tool", actor), run_id)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        found, text = self._open.get(run_id), str(getattr(output, "content", ""))
+        if found and getattr(output, "status", None) == "error" and CONFLICT in text:  # the model is told of it
+            self._line.tell(Noted(found.place.actor.name, found.place.actor.node, "conflict", text))
         if (place := self._leave(run_id, failed=False)) and self._is_due(place, LOST_REPLY):
             raise no_reply(ConnectionError, place)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self.met_async_tool |= isinstance(error, NotImplementedError)
-        self._leave(run_id, failed=True)
+        self.needs_a_loop |= needs_a_loop(error)
+        self._leave(run_id, failed=True, error="" if is_control_flow(error) else summary(error))
 
     def before(self, op: Op) -> Op | None:
         if isinstance(op, Sleep):
@@ -149,12 +163,11 @@ class Injector(BaseCallbackHandler):
         self._line.tell(Noted(guard, _current_node(), fact, id))
 
     def _note_decision(self, op: Report) -> None:
-        if op.decision == "in_doubt":
-            self.doubts.add(op.id)
-        elif op.decision in ("acted", "replayed", "skipped", "settled", "undone"):
-            self.doubts.discard(op.id)
-        if op.decision in _DECISIONS:
-            self._note(op.name, _DECISIONS[op.decision], op.id or op.key)
+        if op.decision == "unsettled":
+            self._note(op.name, "no verdict", op.detail)
+        elif fact := _DECISIONS.get(op.decision):
+            self._note(op.name, fact, op.id or op.key)
+            self.doubts.add(op.id) if fact == "doubted" else self.doubts.discard(op.id)
 
     def _begin_write(self, op: Write) -> None:
         record, events = op.changes[0].old, op.changes[0].events
@@ -211,14 +224,14 @@ class Injector(BaseCallbackHandler):
             self._lockstep.join()
         return place
 
-    def _leave(self, run: object, *, failed: bool) -> Place | None:
+    def _leave(self, run: object, *, failed: bool, error: str = "") -> Place | None:
         with self._lock:
             if run not in self._open:
                 return None
             self._look_around(place := self._open[run].place)
             del self._open[run]
         if failed:
-            self._line.tell(Raised(place))
+            self._line.tell(Raised(place, error))
         if run == self._in_step:
             self._fall_out_of_step()
         if self._is_due(place, TWO_WORKERS):
@@ -249,6 +262,10 @@ class Injector(BaseCallbackHandler):
     def _fall_out_of_step(self) -> None:
         if self._lockstep and self._in_step:
             self._lockstep.leave()
+
+
+def needs_a_loop(error: BaseException) -> bool:
+    return isinstance(error, NotImplementedError) or any(text in summary(error) for text in _ASYNC_ONLY)
 
 
 def report_returns(graph: Any, injector: Injector) -> None:

@@ -15,7 +15,7 @@ from .._langgraph.recovery_nodes import Covers
 from .._langgraph.walk import about, builders_in, builders_of, guards_at
 from ._lint_agents import middleware_problems
 from ._lint_flags import flag_problems, is_one_bool
-from ._source import functions_guarded_in
+from ._source import functions_guarded_in, texts_in
 
 
 @dataclass(frozen=True)
@@ -66,17 +66,24 @@ class _Shape:
         self._next: dict[str, set[str]] = {name: {*(spec.ends or ())} for name, spec in nodes.items()}
         edges = [*builder.edges, *((start, end) for starts, end in builder.waiting_edges for start in starts)]
         edges += [(name, spec.error_handler_node) for name, spec in nodes.items() if spec.error_handler_node]
+        self._unmapped: dict[str, set[str]] = {}  # the routers that declare no targets, and those that they spell out
         for start, branches in builder.branches.items():
-            for branch in branches.values():  # a router that names no targets could go anywhere
-                edges += [(start, end) for end in (nodes if branch.ends is None else branch.ends.values())]
+            for branch in branches.values():
+                if branch.ends is None:
+                    self._unmapped.setdefault(start, set()).update(nodes.keys() & texts_in(branch.path))
+                edges += [(start, end) for end in (branch.ends or {}).values()]
         for start, end in edges:
             self._next.setdefault(start, set()).add(end)
 
-    def _after(self, node: str, *, past_commits: bool) -> set[str]:
+    def _after(self, node: str, *, past_commits: bool = True, for_sure: bool = False) -> set[str]:
+        """A router that declares no targets could go anywhere."""
         reached: set[str] = set()
         frontier = [node]
         while frontier:
-            found = self._next.get(frontier.pop(), set()) - reached
+            found = set(self._next.get(at := frontier.pop(), ()))
+            if at in self._unmapped:
+                found.update(self._unmapped[at] if for_sure else self._builder.nodes)
+            found -= reached
             reached |= found
             frontier += [name for name in found if past_commits or self._decision(name) != "commit"]
         return reached
@@ -86,7 +93,7 @@ class _Shape:
 
     def commits(self, guard: Guard, node: str, home: _Shape) -> bool:
         """Within the guard's own graph the commit must follow it. In another, it only has to be there."""
-        reachable = self._after(node, past_commits=True) if home is self else self._covers
+        reachable = self._after(node) if home is self else self._covers
         commits = {name: it for name, it in self._covers.items() if it.decision in ("commit", "plan")}
         return any(name in reachable for name, it in commits.items() if guard in it.guards)
 
@@ -106,7 +113,7 @@ class _Shape:
             yield from (Finding(code, self.path + node, message) for code, message in problems)
 
     def _cycle_through(self, node: str) -> list[str]:
-        return [it for it in sorted(self._after(node, past_commits=True)) if node in self._after(it, past_commits=True)]
+        return [it for it in sorted(self._after(node, for_sure=True)) if node in self._after(it, for_sure=True)]
 
     def _of_guard(self, guard: Guard, node: str) -> Iterator[tuple[str, str]]:
         if guard.ledger is None and _class(guard) != "idempotent":

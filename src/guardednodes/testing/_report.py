@@ -11,7 +11,7 @@ from .._model.text import align
 from ._faults import FAULTS, NO_FAULT
 from ._rerun import UNKNOWN
 
-Outcome = Literal["safe", "stopped in doubt", "repeated", "lost", "key conflict", "not tested"]
+Outcome = Literal["safe", "stopped in doubt", "repeated", "lost", "key conflict", "stuck", "not tested"]
 THEN, CLEAN_RUN = ", then ", "clean run"  # in a case's id
 _COLOURS = {"safe": "#d9f2e0", "stopped in doubt": "#fdf0c8", "-": "#f0f4f8"}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import dis
 import functools
 import inspect
 import linecache
@@ -40,27 +41,40 @@ def functions_guarded_in(runnable: object) -> Iterator[FunctionGuard]:
     functions = functions_of(runnable)
     seen = set(functions)
     for _ in range(_DEPTH):
-        named = [value for function in functions for value in _named_by(function) if isinstance(value, FunctionType)]
+        named = [value for function in functions for value in _named_by(function) if type(value) is FunctionType]
         yield from (guard for value in named if isinstance(guard := made_from(value), FunctionGuard))
         functions = [it for it in dict.fromkeys(map(_plain, named)) if it and it not in seen]
         seen.update(functions)
 
 
 def _named_by(function: FunctionType) -> Iterator[object]:
-    names = list(_names_in(function.__code__))
-    values = [function.__globals__.get(name) for name in names]
+    """Only types are asked about, since a lazy proxy may do anything when it is touched."""
+    steps = [step for code in _codes_in(function.__code__) for step in dis.get_instructions(code)]
+    names = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+    values = [function.__globals__.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # it has no value yet
             values.append(cell.cell_contents)
     for value in values:
-        yield from map(vars(value).get, names) if isinstance(value, ModuleType) else [value]
+        yield from map(vars(value).get, names) if type(value) is ModuleType else [value]
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def texts_in(runnable: object) -> set[object]:
+    """Its constants, among which are the names of the nodes that a router spells out."""
+    return {
+        it
+        for function in functions_of(runnable)
+        for code in _codes_in(function.__code__)
+        for it in code.co_consts
+        if type(it) is str
+    }
+
+
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from _codes_in(constant)
 
 
 def _syntax_of(runnable: object) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda]:

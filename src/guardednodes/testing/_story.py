@@ -11,7 +11,10 @@ from ._faults import Actor, Place, Strike
 from ._worlds import EMPTY, Part, Tally, differences
 
 # "refused" is a refusal of a send that did land. "denied" and "confirmed" are verdicts of `reconcile`.
-Fact = Literal["sent", "resent", "refused", "denied", "denied early", "confirmed", "skipped", "replayed", "undone"]
+Fact = (
+    Literal["sent", "resent", "refused", "skipped", "replayed", "undone", "doubted", "settled", "conflict"]
+    | Literal["denied", "denied early", "confirmed", "no verdict"]
+)
 
 
 class Entered(NamedTuple):
@@ -21,13 +24,14 @@ class Entered(NamedTuple):
 
 class Raised(NamedTuple):
     place: Place
+    error: str  # empty where it is not known, or is only a pause
 
 
 class Noted(NamedTuple):
     guard: str
     node: str
     fact: Fact
-    id: str | None
+    id: str | None  # the entry's, or for "no verdict" and "conflict", what the guard said
 
 
 class Moment(NamedTuple):
@@ -47,7 +51,11 @@ class Waiting(NamedTuple):
 
 @dataclass
 class Ending:
-    how: Literal["finished", "stopped", "conflict", "rolled back", "raised", "killed", "timed out", "missed"]
+    """One that "went on" finished with an effect in doubt, as when a model is told of that."""
+
+    how: Literal[
+        "finished", "went on", "stopped", "conflict", "rolled back", "raised", "killed", "timed out", "missed", "async"
+    ]
     detail: str = ""
     node: str = ""  # where its error was raised
     script: dict[str, list[Any]] = field(default_factory=dict)  # node: the answers that it got
@@ -64,6 +72,8 @@ class Story:
         self.places: list[Place] = []
         self.recovery: list[Place] = []  # those after the first strike
         self.raised: set[Place] = set()
+        self.first_error = ""
+        self.doubts: dict[str | None, str] = {}  # the guard of each entry that is still in doubt
         self.struck: list[Strike] = []
         self.moments: list[Tally] = []
         self.runs: Counter[Actor] = Counter()
@@ -82,14 +92,19 @@ class Story:
                     self._around_guards.add(within)
                 if place.kind == "effect":
                     self._landed.discard(place.actor.name)
-            case Raised(place) if not self.struck or place in self.recovery:
+            case Raised(place, error):
                 self.raised.add(place)
+                self.first_error = self.first_error or (error and f"{place.actor} raised {error}")
             case Strike():
                 self.struck.append(news)
                 self._landed.add(news.at.rpartition(" effect #")[0])
             case Noted(guard, node, fact, id) if fact != "refused" or guard in self._landed:
                 self.facts[guard, fact].add(id)
                 self.node_of.setdefault(guard, node)
+                if fact == "doubted":
+                    self.doubts[id] = guard
+                elif fact in ("settled", "replayed", "skipped", "undone"):
+                    self.doubts.pop(id, None)
             case Moment(suspects, seen) if seen is not None:
                 self._see(suspects, seen)
 
@@ -109,6 +124,11 @@ class Story:
     @property
     def undid(self) -> bool:
         return any(fact == "undone" and ids for (_, fact), ids in self.facts.items())
+
+    def first(self, fact: Fact) -> tuple[Actor, set[str | None]] | None:
+        """The first guard of which this is known, and the ids."""
+        found = ((guard, ids) for (guard, it), ids in self.facts.items() if it == fact and ids)
+        return next(((Actor(self.node_of[guard], guard, "ledger"), ids) for guard, ids in found), None)
 
     def changers(self, parts: Collection[Part] | None = None) -> Counter[Actor]:
         """How often each actor changed these parts of the world, or any."""

@@ -60,10 +60,11 @@ def _fields(value: Any) -> Iterable[tuple[Any, Any]] | None:
 
 def spelt(value: Any) -> str:
     """Text that is the same for two values that hold the same, with no addresses in it."""
-    if isinstance(value, list):
-        return repr([spelt(item) for item in value])
-    fields = _fields(value)
-    return repr(value) if fields is None else repr(sorted((repr(name), spelt(item)) for name, item in fields))
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(spelt, value))}]"
+    if (fields := _fields(value)) is None:
+        return repr(value)
+    return "{" + ", ".join(sorted(f"{name!r}: {spelt(item)}" for name, item in fields)) + "}"
 
 
 def settled(world: Any) -> Any:
