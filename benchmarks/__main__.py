@@ -16,12 +16,14 @@ import psycopg
 from tests.support import postgres
 
 from . import chart, measures
+from .crowd import crowd
 from .profile import profile
 from .scale import scale
 from .timing import Effort, table
+from .transactions import transactions
 
 DOCS = Path(__file__).parents[1] / "docs"
-SECTIONS = ("calls", "steps", "profile", "scale", "concurrency", "plans", "import")
+SECTIONS = ("calls", "crowd", "transactions", "steps", "profile", "scale", "plans", "import")
 
 
 def hardware(url: str) -> str:
@@ -42,12 +44,12 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="too short to trust: it only shows that all of it runs")
     parser.add_argument("--write", action="store_true", help="replace the figures in docs/performance.md")
     args = parser.parse_args()
-    if args.write and (args.quick or args.only != SECTIONS):
-        parser.error("--write takes a whole run")
+    if args.write and args.quick:
+        parser.error("a quick run is not fit to write down")
     if not postgres.find("initdb"):
         parser.error("the benchmarks start their own Postgres, and it is not installed")
     os.environ["LANGSMITH_TRACING"] = "false"
-    effort = Effort(0.01, 2, 20_000) if args.quick else Effort(15, 40, 1_000_000)
+    effort = Effort(0.01, 2, 20_000) if args.quick else Effort(5, 40, 1_000_000)
     blocks, verdicts = {}, []
     with tempfile.TemporaryDirectory() as name, postgres.server() as server:
         folder, url = Path(name), server.url
@@ -60,7 +62,8 @@ def main() -> None:
             "calls": lambda: measures.calls(found),
             "steps": lambda: measures.graph_steps(folder, effort),
             "profile": lambda: profile(folder, url, effort),
-            "concurrency": lambda: measures.concurrency(folder, url, effort),
+            "crowd": lambda: crowd(folder, url, effort),
+            "transactions": lambda: transactions(folder, url, effort),
             "plans": lambda: measures.plans(folder, effort),
             "import": lambda: measures.imports(effort),
             "scale": lambda: scale(folder, url, effort),
@@ -70,15 +73,17 @@ def main() -> None:
             verdicts += judged
             print(blocks[section], end="\n\n", flush=True)
     rows = [[*verdict[:3], "met" if verdict.met else "**missed**"] for verdict in verdicts]
-    blocks["targets"] = table(["measure", "target", "result", ""], rows)
-    print(blocks["targets"], blocks["hardware"], sep="\n\n")
+    print(table(["measure", "target", "result", ""], rows), blocks["hardware"], sep="\n\n")
     if args.write:
         page = (DOCS / "performance.md").read_text()
         for section, text in blocks.items():
+            if f"<!-- {section} -->" not in page:  # the profile is for whoever is tuning
+                continue
             before, rest = page.split(f"<!-- {section} -->\n")
             page = f"{before}<!-- {section} -->\n{text}\n{rest[rest.index('<!-- end -->') :]}"
         (DOCS / "performance.md").write_text(page)
-        chart.draw(found, DOCS / "performance.png")
+        if found:
+            chart.draw(found, DOCS / "performance.png")
 
 
 main()

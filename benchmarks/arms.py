@@ -10,7 +10,7 @@ import contextlib
 import sqlite3
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -147,13 +147,17 @@ def guard(setting: Setting, **more: Any) -> Arm:
     return setting.twice(node, node)
 
 
-def exactly_once(setting: Setting) -> Arm:
-    """With no lease, since that starts a thread for each call."""
+def once_store(setting: Setting) -> Any:
     store: Any = Store.postgres(setting.url) if setting.url else Store.sqlite(setting.location("once"))
     setting.stack.callback(store.close)
     if not setting.url:
         store._conn.execute("PRAGMA synchronous = FULL")  # as shipped it does not sync, and has no option to
-    call = once(store, key=lambda state: state["order_id"])(setting.effect)
+    return store
+
+
+def exactly_once(setting: Setting) -> Arm:
+    """With no lease, since that starts a thread for each call."""
+    call = once(once_store(setting), key=lambda state: state["order_id"])(setting.effect)
     return setting.twice(call, call)
 
 
@@ -185,8 +189,9 @@ def langgraph_task(setting: Setting) -> Arm:
     return arm
 
 
-def dbos_step(setting: Setting) -> Arm:
-    """The replay is a fork of the workflow after its last step. Both times leave out starting the workflow."""
+@contextlib.contextmanager
+def launching_dbos(setting: Setting) -> Iterator[str]:
+    """Around the definitions of its workflows. Gives its database's URL."""
     location = setting.location("dbos")
     if not setting.url:
         with contextlib.closing(sqlite3.connect(location)) as db:
@@ -194,7 +199,13 @@ def dbos_step(setting: Setting) -> Arm:
     url = setting.url or f"sqlite:///{location}"
     DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
     setting.stack.callback(DBOS.destroy, destroy_registry=True)
-    step, spent = DBOS.step()(setting.effect), [0.0]
+    yield url
+    DBOS.launch()
+
+
+def dbos_step(setting: Setting) -> Arm:
+    """The replay is a fork of the workflow after its last step. Both times leave out starting the workflow."""
+    spent = [0.0]
 
     def flow() -> None:
         states, began = orders(), time.perf_counter()
@@ -208,8 +219,9 @@ def dbos_step(setting: Setting) -> Arm:
             await step(state)
         spent[0] = (time.perf_counter() - began) / BATCH
 
-    workflow: Any = DBOS.workflow()(async_flow if setting.is_async else flow)
-    DBOS.launch()
+    with launching_dbos(setting):
+        step = DBOS.step()(setting.effect)
+        workflow: Any = DBOS.workflow()(async_flow if setting.is_async else flow)
 
     def arm() -> tuple[float, float]:
         with SetWorkflowID(id := str(uuid.uuid4())):

@@ -18,7 +18,7 @@ TRIPS = ("synced write", "unsynced write", "read")
 
 
 class Stopwatch:
-    """Times the ledger's database calls, from just above the driver."""
+    """Times the ledger's database calls, from just above the driver. It sees none that go in a batch."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._spent: Counter[str] = Counter()
@@ -58,7 +58,7 @@ def _arms(label: str, setting: Setting) -> dict[str, Callable[[], list[float]]]:
 
 def profile(folder: Path, postgres: str, effort: Effort) -> Section:
     rows = []
-    for url, is_async in [(None, False), (None, True), (postgres, False), (postgres, True)]:
+    for url, is_async in [(None, False), (postgres, False)]:
         with settings(folder, url, is_async) as (label, setting):
             found = interleave(_arms(label, setting), effort._replace(warm_up=effort.warm_up / 5))
             rows += [[name, *(f"{part.median * 1e6:,.0f}" for part in parts)] for name, parts in found.items()]

@@ -21,6 +21,7 @@ from .arms import BATCH, Setting, effect, effects, orders
 from .measures import Section, settings
 from .timing import Effort, Verdict, at_most, interleave, table
 
+OPEN = 100  # entries, for `check` to find
 COMMANDS = {"list": ["list"], "check": ["check"], "prune": ["prune", "--older-than", "1h"]}
 # The kernel's own high-water mark. getrusage would include this process, from before the exec.
 _MEASURED = """
@@ -39,6 +40,7 @@ class Filled:
         self.size, self._setting = size, setting
         self._where = [setting.location(f"scale-{size}"), *(["--schema", f"s{size}"] if setting.url else [])]
         ledger = setting.stack.enter_context(open_ledger(self._where[0], schema=f"s{size}" if setting.url else None))
+        self._ledger = ledger
         self.node = guarded_node(effect, name="bench.charge", key="order_id", ledger=ledger)
         self.node({"order_id": 0})
         db: Any = psycopg.connect(setting.url) if setting.url else sqlite3.connect(self._where[0])
@@ -79,6 +81,18 @@ class Filled:
             raise RuntimeError("a replay acted")
         return first, replay
 
+    def leave_doubts(self) -> None:
+        node = guarded_node(lambda state: 1 / 0, name="bench.doubt", key="order_id", ledger=self._ledger)
+        for number in range(OPEN):
+            with contextlib.suppress(ZeroDivisionError):
+                node({"order_id": number})
+
+    def check(self) -> list[float]:
+        began = time.perf_counter()
+        if len(list(self._ledger.check())) != OPEN:
+            raise RuntimeError("check missed a doubt")
+        return [time.perf_counter() - began]
+
     def command(self, args: list[str]) -> tuple[float, float, float]:
         """Its peak MB, its seconds, and the slowest guarded call that was made meanwhile."""
         command = [sys.executable, "-c", _MEASURED, *args, "--ledger", *self._where]
@@ -88,7 +102,7 @@ class Filled:
                 slowest = max(slowest, self._setting.each(self.node, [{"order_id": uuid.uuid4()}]))
                 time.sleep(0.02)
             said = process.communicate()[1]
-        if process.returncode:
+        if process.returncode != (args == COMMANDS["check"]):  # which finds the doubts
             raise RuntimeError(said)
         return int(said.split()[-1]) / 1024, time.perf_counter() - began, slowest
 
@@ -100,11 +114,16 @@ def scale(folder: Path, postgres: str, effort: Effort) -> Section:
             label = label.partition(",")[0]
             small, middle, large = (Filled(setting, size) for size in (1000, effort.entries // 10, effort.entries))
             # A short warm-up, so that the small ledger stays small.
-            found = interleave({"small": small.calls, "large": large.calls}, effort._replace(warm_up=0.2))
-            for column, what in enumerate(["first call", "replay"]):
-                few, many = found["small"][column], found["large"][column]
+            brief = effort._replace(warm_up=0.2)
+            for ledger in (small, middle, large):
+                ledger.leave_doubts()
+            checks = interleave({"small": small.check, "large": large.check}, brief)
+            found = interleave({"small": small.calls, "large": large.calls}, brief)
+            limits = {"first call": 1.25, "replay": 1.25, f"`check` with {OPEN} open": 2}
+            for column, (what, limit) in enumerate(limits.items()):
+                few, many = ((found[size] + checks[size])[column] for size in ("small", "large"))
                 call_rows.append([f"{what}, {label}", few.micros(), many.micros()])
-                verdicts.append(at_most(f"{what} at {large.size:,} entries, against 1,000: {label}", 1.25, many, few))
+                verdicts.append(at_most(f"{what} at {large.size:,} entries, against 1,000: {label}", limit, many, few))
             peaks = []
             for name, args in COMMANDS.items():
                 (before, _, _), (peak, took, slowest) = middle.command(args), large.command(args)

@@ -322,10 +322,10 @@ def test_re_sends_do_not_keep_a_doubt_looking_young(far, ledger):
 
 def test_an_intent_that_took_longer_than_its_lease_is_not_acted_on(mode, far, opener, monkeypatch):
     ledger = opener(lease=timedelta(seconds=0.2))
-    database = ledger._backend.store.database
+    store = ledger._backend.store
     with monkeypatch.context() as patch, pytest.raises(LedgerError, match="nothing was sent"):
-        apply = database.apply
-        patch.setattr(database, "apply", lambda *args, sync: time.sleep(0.25 * sync) or apply(*args, sync=sync))
+        to_sql = store._to_sql
+        patch.setattr(store, "_to_sql", lambda *args: time.sleep(0.25) or to_sql(*args))
         mode.call(charge_node(far, ledger, mode), ORDER)
     assert far.effects == []
     mode.call(charge_node(far, opener(), mode), ORDER)

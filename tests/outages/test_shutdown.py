@@ -73,7 +73,7 @@ def test_calls_that_are_on_threads_when_their_loop_closes_end_as_they_really_did
         if state["order_id"] == "sent":
             lock.__enter__()
             loop.create_task(charge({"order_id": "unsent"}))
-            loop.call_later(0.3, loop.stop)
+            loop.call_later(1.5, loop.stop)  # by then their quick tries have failed
 
     lock = locked()
     task = loop.create_task(charge({"order_id": "sent"}))

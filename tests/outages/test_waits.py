@@ -93,7 +93,7 @@ def test_reads_that_get_through_slowly_earn_the_callers_of_a_locked_ledger_no_mo
 def test_a_queues_extra_time_is_taken_back_from_a_call_that_has_left_the_queue(meanwhile, postgres_url, monkeypatch):
     patience, connections, ends = Patience(), Connections(postgres_url, "public"), []
     patience.call(lambda wait: None)  # an answer, which earns a queued call more time
-    since, connect = time.monotonic() - 1, connections._open
+    since, connect = time.monotonic() - 1, connections.open
 
     def stall():
         patience._stalled_since = time.monotonic()
@@ -105,7 +105,7 @@ def test_a_queues_extra_time_is_taken_back_from_a_call_that_has_left_the_queue(m
         if len(ends) == 1:
             raise TryAgain("a connection was closed")
 
-    monkeypatch.setattr(connections, "_open", lambda: (stall(), connect())[1])
+    monkeypatch.setattr(connections, "open", lambda: (stall(), connect())[1])
     patience.call(trip, since), connections.close()
     assert ends[-1] == since + PATIENCE
 
@@ -339,7 +339,7 @@ def test_idle_connections_are_closed_and_opened_again(far, postgres_url, monkeyp
     with PostgresLedger(url, schema=name, lease=timedelta(seconds=2)) as ledger, psycopg.connect(postgres_url) as admin:
         admin.autocommit, count = True, "SELECT count(*) FROM pg_stat_activity WHERE application_name = %s"
         queue_up(far, ledger)
-        assert 1 <= admin.execute(count, [name]).fetchone()[0] <= 9
+        assert 1 <= admin.execute(count, [name]).fetchone()[0] <= 10
         eventually(lambda: admin.execute(count, [name]).fetchone() == (0,))
         assert charge_node(far, ledger)(ORDER)["charged"]
 

@@ -32,6 +32,11 @@ class MemoryStore:
         records = {id: self.with_stops(self.records[id]) for id in ids if id in self.records}
         return Found(records, {id: self.marks[id] for id in marks if id in self.marks}, self.now)
 
+    def fetch_ahead(self, *args, **kwargs):
+        return None
+
+    save_ahead = fetch_ahead
+
     def with_stops(self, record):
         start = f"{STOPS}{record.id}/"
         stops = [stop_of(json.loads(value)) for id, value in self.marks.items() if id.startswith(start)]

@@ -5,6 +5,7 @@ It runs in a process of its own, so that it neither shares the GIL with a worker
 
 import asyncio
 import contextlib
+import selectors
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
@@ -122,6 +123,11 @@ class _Relay:
         return getattr(self, what)
 
 
+def _exact_loop():
+    """epoll would round each delay up to a millisecond."""
+    return asyncio.SelectorEventLoop(selectors.SelectSelector())
+
+
 class Proxy:
     """Has the methods of `_Relay`. `url` leads through it."""
 
@@ -129,7 +135,7 @@ class Proxy:
         target = conninfo_to_dict(url)
         self._pipe, theirs = FORK.Pipe()
         relay = _Relay((target.get("host", "127.0.0.1"), int(target.get("port", 5432))))
-        self._process = start(lambda: asyncio.run(relay.serve(theirs)))
+        self._process = start(lambda: _exact_loop().run_until_complete(relay.serve(theirs)))
         self.url = make_conninfo(url, host="127.0.0.1", port=self._pipe.recv(), sslmode="disable")
 
     def __getattr__(self, name):

@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from .._model.errors import LedgerError
@@ -29,6 +30,25 @@ class Owner(Protocol):
     def is_abandoned(self) -> bool: ...
 
 
+class Trip(Protocol):
+    """A quick try at the ledger. `arrival` is done when it has ended, and `reply` is then None if it failed."""
+
+    arrival: asyncio.Future[None]
+    reply: object
+
+    def withdraw(self) -> bool:
+        """Stop it if it has not been sent. Gives whether it may have been written, or yet be."""
+
+
+class Ahead(Generic[T]):
+    """A read or a write that an event loop has started. `finish` gives its result, and blocks if the trip failed."""
+
+    __slots__ = ("finish", "trip")
+
+    def __init__(self, trip: Trip | None, finish: Callable[[float | None], T]) -> None:
+        self.trip, self.finish = trip, finish
+
+
 class LedgerBackend(Protocol):
     """What a driver needs of a ledger. `since` is when the caller began to wait for it, on the monotonic clock."""
 
@@ -42,6 +62,8 @@ class LedgerBackend(Protocol):
     def clock(self) -> float: ...
     def read(self, op: Read, since: float | None = None) -> Seen: ...
     def write(self, op: Write, holder: str | None = None, since: float | None = None) -> list[Record] | None: ...
+    def read_ahead(self, op: Read) -> Ahead[Seen] | None: ...
+    def write_ahead(self, op: Write, holder: str | None) -> Ahead[list[Record] | None] | None: ...
     def transact(self, op: Act) -> Any:
         """Carry out an `Act` that has a transaction. For an async one this gives an awaitable."""
 
@@ -65,12 +87,13 @@ class Run(Generic[T]):
     """`pending` is the op that the protocol waits on, or None once it has ended.
 
     `awaitable` is what a pending call's sync function returned, if that has yet to be awaited. `loop` is the event
-    loop that must take its next step, if any must.
+    loop that must take its next step, if any must. `ahead` is set if the pending op has been started.
     """
 
     pending: Op | None
     awaitable: Awaitable[Any] | None
     loop: asyncio.AbstractEventLoop | None = None
+    ahead: Ahead[Any] | None = None
     _result: T
     _started: bool
 
@@ -92,7 +115,7 @@ class Run(Generic[T]):
         """Hand the pending op's result, or its exception, to the protocol. Never raises."""
         if error is not None and type(self.pending) is Act and not self._started:
             error = error if isinstance(error, NotStarted) else NotStarted(error)
-        self._started, self.awaitable = False, None
+        self._started, self.awaitable, self.ahead = False, None, None
         try:
             op = self._steps.send(value) if error is None else self._steps.throw(error)
             while isinstance(op, (Report, NewToken)):  # these need no thread, so no driver sees them
@@ -142,6 +165,20 @@ class Run(Generic[T]):
         else:
             self._complete(value)
 
+    def send_ahead(self) -> Ahead[Any] | None:
+        """Start the pending read or write from the running event loop, if it can be. `step` then finishes it."""
+        op, backend = self.pending, self.backend
+        if backend is None or hook or scope.open_transaction():
+            return None
+        try:
+            if type(op) is Write:
+                self.ahead = backend.write_ahead(op, self._holder_for(op))
+            elif type(op) is Read:
+                self.ahead = backend.read_ahead(op)
+        except Exception:  # `step` meets it again, and hands it to the protocol
+            return None
+        return self.ahead
+
     async def step_on_loop(self) -> asyncio.CancelledError | None:
         """Carry out the pending call or sleep on the running event loop. Gives any cancellation that ended it."""
         try:
@@ -188,6 +225,8 @@ class Run(Generic[T]):
                 scope.running.reset(token)
         if type(op) is Read:
             assert self.backend is not None
+            if self.ahead:
+                return self.ahead.finish(self._waiting_since)
             seen = self.backend.read(op, self._waiting_since)
             return inside.with_own_writes(op, seen) if (inside := self._transaction()) else seen
         if type(op) is Write:
@@ -213,16 +252,23 @@ class Run(Generic[T]):
             with contextlib.suppress(ValueError):  # a task that is destroyed ends in another context
                 scope.running.reset(token)
 
+    def _holder_for(self, op: Write) -> str | None:
+        """A new one for each intent."""
+        assert self.backend is not None
+        if op.step != "intent":
+            return None
+        self.release()
+        self._holder = self.backend.take(op.changes[0].old.id, self)
+        return self._holder
+
     def _write(self, op: Write) -> Any:
         assert self.backend is not None
-        if op.step == "intent":
-            self.release()
-            self._holder = self.backend.take(op.changes[0].old.id, self)
-        elif op.step != "outcome":
-            return self.backend.write(op, None, self._waiting_since)
+        write = self.ahead.finish if self.ahead else partial(self.backend.write, op, self._holder_for(op))
+        if op.step not in ("intent", "outcome"):
+            return write(self._waiting_since)
         keeps_lease = False
         try:
-            written = self.backend.write(op, self._holder if op.step == "intent" else None, self._waiting_since)
+            written = write(self._waiting_since)
             keeps_lease = bool(written) == (op.step == "intent")  # the intent is in, or the outcome must be tried again
         finally:
             if not keeps_lease:

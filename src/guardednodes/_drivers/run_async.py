@@ -1,4 +1,7 @@
-"""The async driver. Ledger I/O and sync callbacks leave the event loop, and cancellation can't cut them short."""
+"""The async driver. It never blocks the event loop, and cancellation can't cut a write or a sync callback short.
+
+A read or a write gets one quick try, which the loop awaits. If that fails, a thread sees it through.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from typing import Any, TypeVar
 
 from .._protocol.ops import Act, Call, Sleep, Steps, Write
 from . import scope
-from .run import BOOKKEEPING, Asker, LedgerBackend, Run
+from .run import BOOKKEEPING, Asker, LedgerBackend, Run, Trip
 
 T = TypeVar("T")
 GRACE = 0.5  # seconds for which a cancelled call waits for its entry to be written. The thread goes on after that.
@@ -25,7 +28,10 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
     run.loop = asyncio.get_running_loop()
     while (op := run.pending) is not None:
         if isinstance(op, BOOKKEEPING):
-            await _on_thread(run, is_callback=False)
+            if (ahead := run.send_ahead()) and (ahead.trip is None or await _is_answered(run, ahead.trip)):
+                run.step()
+            else:
+                await _on_thread(run, is_callback=False)
         elif isinstance(op, (Act, Call)) and not op.is_async and run.awaitable is None:
             await _on_thread(run, is_callback=True)
         elif not isinstance(op, (Act, Call, Sleep)):
@@ -34,6 +40,18 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
             await _wind_up_on_thread(run)
             raise cancelled
     return run.outcome()
+
+
+async def _is_answered(run: Run[Any], trip: Trip) -> bool:
+    try:
+        await trip.arrival
+    except asyncio.CancelledError:
+        await _wind_up_on_thread(run)
+        raise
+    except GeneratorExit:  # its task was destroyed, so nothing more can be awaited
+        run.release()
+        raise
+    return trip.reply is not None
 
 
 async def _on_thread(run: Run[Any], *, is_callback: bool) -> None:
@@ -76,7 +94,8 @@ async def _wind_up_on_thread(run: Run[Any]) -> None:
 def _wind_up(run: Run[Any]) -> None:
     """Record what has happened, and start nothing."""
     while (op := run.pending) is not None:
-        if isinstance(op, BOOKKEEPING) and not (isinstance(op, Write) and op.step == "intent"):
+        is_sent = run.ahead and run.ahead.trip and run.ahead.trip.withdraw()
+        if isinstance(op, BOOKKEEPING) and (is_sent or not (isinstance(op, Write) and op.step == "intent")):
             run.step()
         else:
             run.resume(None, asyncio.CancelledError())

@@ -7,9 +7,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import repeat
 from typing import Any
 
+from .._drivers.run import Ahead
 from .._model import folding, stops
 from .._model.changes import Mark, carry_out
 from .._model.errors import LedgerError
@@ -21,7 +23,7 @@ from .forks import ForkAware
 from .leases import Leases
 from .patience import ReplyLost, Wait
 from .payloads import Payloads
-from .store import Selection, Store, Swap, is_whole
+from .store import Found, Saving, Selection, Store, Swap, is_whole
 from .transactions import catch_up, run_now, transact
 from .withdrawal import Withdrawal
 
@@ -73,9 +75,19 @@ class Backend(ForkAware):
 
     def read(self, op: Read, since: float | None = None) -> Seen:
         """Most visits are first ones. While the last was, a hopeful read skips its trip to the store."""
-        if op.hopeful and time.monotonic() < self._hopeful_until:
-            return Seen({}, {}, {}, self.clock())
-        records, marks, now = self.store.fetch(op.ids, op.marks, since, payloads=op.payloads)
+        return self._hoped_for(op) or self._seen(op, self.store.fetch(op.ids, op.marks, since, payloads=op.payloads))
+
+    def read_ahead(self, op: Read) -> Ahead[Seen] | None:
+        if seen := self._hoped_for(op):
+            return Ahead(None, lambda since: seen)
+        ahead = self.store.fetch_ahead(op.ids, op.marks, payloads=op.payloads)
+        return Ahead(ahead.trip, lambda since: self._seen(op, ahead.finish(since))) if ahead else None
+
+    def _hoped_for(self, op: Read) -> Seen | None:
+        return Seen({}, {}, {}, self.clock()) if op.hopeful and time.monotonic() < self._hopeful_until else None
+
+    def _seen(self, op: Read, found: Found) -> Seen:
+        records, marks, now = found
         if op.hopeful and not records:
             self._hopeful_until = time.monotonic() + _CLOCK_LASTS
         gone = {id: how for id, record in records.items() if (how := self.absence(record, now))}
@@ -84,14 +96,33 @@ class Backend(ForkAware):
 
     def write(self, op: Write, holder: str | None = None, since: float | None = None) -> list[Record] | None:
         """`holder` takes the entry that the write sets running."""
-        written: list[Record] | None = []
         if op.step == "probe":
             self.store.touch([record.id for record in op.unchanged], since)
-        else:
-            written = self._save(op, holder, since)
-        if written is not None and abs((now := self.clock()) - self._written_at[-1]) > _WRITES_APART:
+            self._note_write()
+            return []
+        swaps, marks = self.prepare(op := self._minding_the_lease(op), holder)
+        return self._save(op, swaps, partial(self.store.save, swaps, marks, sync=op.sync), since)
+
+    def write_ahead(self, op: Write, holder: str | None) -> Ahead[list[Record] | None] | None:
+        if op.step == "probe":
+            return None
+        swaps: list[Swap] = []
+
+        def prepare() -> Saving:
+            swaps[:], marks = self.prepare(write := self._minding_the_lease(op), holder)
+            return Saving(swaps, marks, write.sync)
+
+        def finish(since: float | None) -> list[Record] | None:
+            assert ahead is not None and ahead.trip is not None
+            return (
+                self._save(op, swaps, ahead.finish, since) if ahead.trip.withdraw() else self.write(op, holder, since)
+            )
+
+        return Ahead(ahead.trip, finish) if (ahead := self.store.save_ahead(prepare)) else None
+
+    def _note_write(self) -> None:
+        if abs((now := self.clock()) - self._written_at[-1]) > _WRITES_APART:
             self._written_at.append(now)
-        return written
 
     def transact(self, op: Act) -> Any:
         work = transact(self.store, self.prepare, op)
@@ -117,14 +148,18 @@ class Backend(ForkAware):
             swaps.append(Swap(change.old, new))
         return [*swaps, *map(Swap, op.unchanged, op.unchanged)], marks
 
-    def _save(self, op: Write, holder: str | None, since: float | None) -> list[Record] | None:
+    def _minding_the_lease(self, op: Write) -> Write:
         if op.step == "outcome" and self.may_have_lapsed((change := op.changes[0]).old, self.clock()):
             # Somebody may have seen a doubt, and be about to give a verdict on it.
             change = change._replace(details={**(change.details or {}), OUTLASTED_LEASE: True})
-            op = op._replace(changes=[change], sync=True)
-        swaps, marks = self.prepare(op, holder)
+            return op._replace(changes=[change], sync=True)
+        return op
+
+    def _save(
+        self, op: Write, swaps: list[Swap], save: Callable[[float | None], bool], since: float | None
+    ) -> list[Record] | None:
         try:
-            is_written = self.store.save(swaps, marks, since, sync=op.sync)
+            is_written = save(since)
         except BaseException as error:
             is_held_up = isinstance(error.__cause__, ReplyLost)
             was_interrupted = not isinstance(error, LedgerError)
@@ -134,6 +169,7 @@ class Backend(ForkAware):
         if not is_written:
             self._hopeful_until = 0.0
             return None
+        self._note_write()
         return [new or old for old, new in swaps[: len(op.changes)]]
 
     def _renew(self, held: Mapping[str, str], wait: Wait) -> Collection[str]:

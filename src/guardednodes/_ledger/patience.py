@@ -16,6 +16,11 @@ _SHORT_TRY = 3 / 8  # of that, so that a connection which has gone silent leaves
 _LONGEST_PAUSE = 0.25
 _LAST_CHANCE = 0.3  # for a call whose time went by in the queue, behind others that gave up
 _TROUBLE_LASTS = 1.0  # seconds for which a failure counts against the ledger
+_MAY_BE_MADE = "the write may have been made"
+
+
+def time_for_a_batch() -> float:
+    return PATIENCE / 8
 
 
 class TryAgain(LedgerError):
@@ -82,11 +87,22 @@ class Patience:
         is_troubled = is_stalled or time.monotonic() < self._gave_up_at + _TROUBLE_LASTS
         return self._answered_at + (_LAST_CHANCE if is_troubled else PATIENCE)
 
-    def call(self, trip: Callable[[Wait], T], since: float | None = None, *, is_write: bool = False) -> T:
-        """Make the trip, until it gets through or its time is up. `since` is when the caller began to wait."""
+    def note_answer(self, *, is_write: bool) -> None:
+        now = time.monotonic()
+        if is_write or not (self._writing or now < self._write_failed_at + _TROUBLE_LASTS):  # a lock stops only writes
+            self._answered_at = now
+
+    def call(
+        self, trip: Callable[[Wait], T], since: float | None = None, *, is_write: bool = False, is_repeat: bool = False
+    ) -> T:
+        """Make the trip, until it gets through or its time is up. `since` is when the caller began to wait.
+
+        `is_repeat` says that the write has been sent before, and was not answered.
+        """
         now = time.monotonic()
         own_end = (now if since is None else since) + PATIENCE
         wait = Wait(own_end, self)
+        wait.may_have_landed = is_repeat
         if wait.left() < min(_LAST_CHANCE, PATIENCE / 8):
             if now >= self._gave_up_at + _TROUBLE_LASTS and wait.ends <= now:
                 wait.ends = wait.at_least = now + PATIENCE  # nothing has failed: it is this process that stood still
@@ -94,16 +110,14 @@ class Patience:
                 wait.ends = wait.at_least = now + _LAST_CHANCE
             elif wait.ends <= now:
                 self._gave_up_at = now
-                raise LedgerError(self._failure)
+                raise LedgerError(self._failure) from ReplyLost(_MAY_BE_MADE) if is_repeat else None
         try:
             if is_write:
                 self._writing.add(wait)
             result = self._persist(trip, wait, own_end, is_write)
         finally:
             self._writing.discard(wait)
-        now = time.monotonic()
-        if is_write or not (self._writing or now < self._write_failed_at + _TROUBLE_LASTS):  # a lock stops only writes
-            self._answered_at = now
+        self.note_answer(is_write=is_write)
         return result
 
     def _persist(self, trip: Callable[[Wait], T], wait: Wait, own_end: float, is_write: bool) -> T:
@@ -129,6 +143,6 @@ class Patience:
             if wait.left() <= pause + min(_LONGEST_PAUSE, PATIENCE / 32):  # a last try could only be cut short
                 self._failure, self._gave_up_at = failure, now
                 is_unknown = is_write and wait.may_have_landed
-                raise LedgerError(failure) from ReplyLost("the write may have been made") if is_unknown else None
+                raise LedgerError(failure) from ReplyLost(_MAY_BE_MADE) if is_unknown else None
             time.sleep(pause)
             pause = pause if wait.is_queued else min(2 * pause, _LONGEST_PAUSE)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from .._drivers.run import Ahead
 from .._model.changes import Mark
 from .._model.predicates import is_open, opened_at
 from .._model.record import Record, Status
@@ -30,6 +31,12 @@ class Swap(NamedTuple):
 
     old: Record
     new: Record | None
+
+
+class Saving(NamedTuple):
+    swaps: Sequence[Swap]
+    marks: Sequence[Mark]
+    sync: bool
 
 
 class Selection(NamedTuple):
@@ -107,6 +114,12 @@ class Store(Protocol):
         Only the fields that differ are written, so a lease that was renewed meanwhile stays renewed. If a reply is
         lost, it finds out whether the write was made, or else raises with `ReplyLost` as the cause.
         """
+
+    def fetch_ahead(self, ids: Sequence[str], marks: Sequence[str], *, payloads: bool) -> Ahead[Found] | None:
+        """Start a `fetch` from an event loop, if that can be done without blocking."""
+
+    def save_ahead(self, prepare: Callable[[], Saving]) -> Ahead[bool] | None:
+        """Start a `save` in the same way. `prepare` is called as it is sent. One that never was is not finished."""
 
     def renew(self, held: Mapping[str, str], seconds: float, version: int, wait: Wait) -> Collection[str]:
         """One try at extending these holders' leases on these entries. It leaves the entries' versions alone.

@@ -21,10 +21,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def start(name: str, work: Callable[[], object]) -> None:
+def start(name: str, work: Callable[[], object]) -> threading.Thread:
     """A daemon, so that it never keeps a program from ending."""
     try:
-        threading.Thread(target=work, name=f"guardednodes-{name}", daemon=True).start()
+        (thread := threading.Thread(target=work, name=f"guardednodes-{name}", daemon=True)).start()
+        return thread
     except RuntimeError as error:
         if error.__context__ and "unlocked lock" in str(error):  # what `threading` makes of a KeyboardInterrupt
             raise error.__context__ from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -78,6 +79,9 @@ class Database(Protocol):
 
     def apply(self, statements: Sequence[Statement], wait: Wait, *, sync: bool) -> int | None:
         """One transaction. Gives the count of rows touched, or None if it was called off."""
+
+    def send(self, ticket: Any, loop: asyncio.AbstractEventLoop | None) -> bool:
+        """Put a `Ticket` in the next batch, without blocking. False if there can be none just now."""
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None: ...
 

@@ -11,6 +11,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from ..patience import TryAgain, Wait
@@ -85,8 +86,13 @@ class Pool(Generic[C]):
         self._give_back(connect(), closings)
 
     def take_idle(self) -> C | None:
-        """For one who has a turn."""
+        """For one who has a turn, or whose pool has no use for turns."""
         return self._pop(-1)
+
+    def lend(self) -> tuple[C, Callable[[], None]] | None:
+        """An idle connection, and what gives it back."""
+        closings, connection = self._closings, self._pop(-1)
+        return None if connection is None else (connection, partial(self._give_back, connection, closings))
 
     def _give_back(self, connection: C, closings: int) -> None:
         if closings != self._closings or len(self._idle) >= self._size:

@@ -17,9 +17,11 @@ from ..ledger import DEFAULT_LEASE, Ledger
 from ..patience import PATIENCE, Wait
 from . import engines
 from . import schema as tables
+from .batches import Ticket
 from .database import Dialect, Row, Shared, Statement
-from .postgres_connections import POOL_SIZE, CalledOff, Connections, Work
-from .postgres_sessions import IDENTITY, SYNCED, SharedPostgres, bounded, explained
+from .postgres_batches import PostgresBatches
+from .postgres_connections import POOL_SIZE, CalledOff, Connections, Work, is_direct
+from .postgres_sessions import DURABILITY, IDENTITY, SharedPostgres, bounded, explained
 from .sessions import done
 from .store import SqlStore
 from .watchdog import Watch
@@ -31,11 +33,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MIGRATION_LOCK = 0x6775617264  # an advisory lock's number, the same in every release
-# Both last only for the transaction. A server that waits for its replicas goes on doing so for synced writes.
-_DURABILITY = {
-    False: "set_config('synchronous_commit', 'off', true)",
-    True: SYNCED,
-}
 # A worker that freezes inside a transaction loses its row locks, and nobody waits on a lock for ever.
 _TIMEOUTS = "set_config('idle_in_transaction_session_timeout', '4s', true), set_config('lock_timeout', '6s', true)"
 
@@ -78,6 +75,7 @@ class _Postgres:
                 "It keeps its I/O off the event loop itself, so async graphs use the same two."
             )
         self._connections = Connections(source, schema)
+        self._batches = PostgresBatches(self._connections)
         self.where = self._connections.where
         self.dialect = Dialect(
             f'"{schema}".guardednodes_',
@@ -135,6 +133,9 @@ class _Postgres:
             return self._use(work, wait, atomic=len(statements) > 1)
         except CalledOff:
             return None
+
+    def send(self, ticket: Ticket, loop: asyncio.AbstractEventLoop | None) -> bool:
+        return self._is_set_up and self._batches.send(ticket, loop)
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
         if source is not True:
@@ -208,8 +209,7 @@ class _Postgres:
             if not execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [self._schema]):
                 execute(f'CREATE SCHEMA "{self._schema}"')
             tables.migrate(execute, self.dialect, stored_format())
-        # Prepared statements live in a session. A pooler gives itself away by the process id it makes up.
-        self._is_direct = execute("SELECT pg_backend_pid()")[0][0] == connection.info.backend_pid
+        self._is_direct = is_direct(connection)
         self._prepare = self._is_direct and connection.prepare_threshold is not None
 
 
@@ -222,4 +222,4 @@ def _native(sql: str) -> bytes:
 def _counted(sql: str, sync: bool) -> bytes:
     """The write, its settings and its count in one round trip. The write runs when the count is reached."""
     count = "(SELECT count(*) FROM touched)"
-    return _native(f"WITH touched AS ({sql} RETURNING 1) SELECT {_TIMEOUTS}, {_DURABILITY[sync]}, {count}")
+    return _native(f"WITH touched AS ({sql} RETURNING 1) SELECT {_TIMEOUTS}, {DURABILITY[sync]}, {count}")

@@ -48,6 +48,14 @@ class CalledOff(Exception):
     """Raised by work to roll its transaction back. The connection is none the worse."""
 
 
+def is_direct(connection: Connection[Any]) -> bool:
+    """Whether it has a session of its own. A pooler gives itself away by the process id that it makes up."""
+    from psycopg import Cursor, rows
+
+    pid = Cursor(connection, row_factory=rows.scalar_row).execute("SELECT pg_backend_pid()", prepare=False).fetchone()
+    return pid == connection.info.backend_pid
+
+
 class Connections(ForkAware):
     """Calls use the user's pool, or else one of the ledger's own. Renewals always have a connection to themselves."""
 
@@ -72,9 +80,11 @@ class Connections(ForkAware):
 
     def _make_pools(self) -> None:
         crowded = self._message(_NO_ANSWER)
-        self._pools: list[Pool[Any]] = [  # for calls, for renewals, and idle ones for sync and async transactions
+        self._pools: list[
+            Pool[Any]
+        ] = [  # for calls and renewals; idle ones for sync and async transactions, and batches
             Pool(size, crowded, keeps=lambda error: isinstance(error, CalledOff))
-            for size in (POOL_SIZE, 1, POOL_SIZE, POOL_SIZE)
+            for size in (POOL_SIZE, 1, POOL_SIZE, POOL_SIZE, POOL_SIZE)
         ]
         self._places = threading.Semaphore(_MOST_TRANSACTIONS)
         self._finalizers = [weakref.finalize(self, pool.close) for pool in self._pools]
@@ -144,13 +154,13 @@ class Connections(ForkAware):
         ends = wait.ends
         with contextlib.suppress(queue.Empty):
             while (left := min(wait.left(), ends - time.monotonic())) > 0:
-                Aside(partial(pool.add, self._open)).result(min(left, wait.longest_connect))
+                Aside(partial(pool.add, self.open)).result(min(left, wait.longest_connect))
                 connection: Connection[Any] | None = pool.take_idle() if wait.left() > 0 else None
                 if connection:  # unless another call has taken it
                     return connection
         raise TryAgain(self._message(_NO_ANSWER))
 
-    def _open(self) -> Connection[Any]:
+    def open(self) -> Connection[Any]:
         connection: Connection[Any] = self._open_as(None, autocommit=True)
         return connection
 
@@ -191,6 +201,11 @@ class Connections(ForkAware):
         await done(connection.set_autocommit(False))
         await done(connection.set_read_only(True))
         return PsycopgLink(connection, loop), pool
+
+    @property
+    def for_batches(self) -> Pool[Any] | None:
+        """None with the user's pool, which is there to decide how many connections are made, and how."""
+        return None if self._theirs else self._pools[4]
 
     def explain(self, error: Exception) -> str:
         for pool in self._pools[2:]:  # what broke one has probably broken the rest

@@ -30,6 +30,8 @@ _SET_TIMEOUT = f"""SELECT set_config('{_SAVED}', current_setting('lock_timeout')
     set_config('lock_timeout', '{{}}', true)"""
 _RESTORE_TIMEOUT = f"SELECT set_config('lock_timeout', current_setting('{_SAVED}'), true)"
 SYNCED = "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+# Both last only for the transaction. A server that waits for its replicas goes on doing so for synced writes.
+DURABILITY = {False: "set_config('synchronous_commit', 'off', true)", True: SYNCED}
 IDENTITY = "SELECT current_database(), date_part('epoch', pg_postmaster_start_time())"
 _IN_THE_WAY = ("40001", "40P01")  # a serialisation failure, and a deadlock
 _LOCKED, _READ_ONLY = "55P03", "25006"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import os
 import sqlite3
@@ -19,9 +20,10 @@ from ..._drivers.run import loop_is_running
 from ..._model.errors import GuardConfigError, LedgerError
 from ..forks import ForkAware
 from ..ledger import DEFAULT_LEASE, Ledger
-from ..patience import PATIENCE, TryAgain, Wait
+from ..patience import PATIENCE, TryAgain, Wait, time_for_a_batch
 from ..transactions import run_now
 from . import engines, schema
+from .batches import Courier, Ticket
 from .database import Dialect, Row, Shared, Statement
 from .pool import Pool
 from .sqlite_files import Connection, KnownFile, changed_under_us, wait_for_closes
@@ -92,6 +94,7 @@ class _SQLite(ForkAware):
         self._path = path
         self._create = create
         self._file: KnownFile | None = None
+        self._courier = Courier(self._carry)
         crowded = f"The ledger at {path} can't be used: it is locked, or its disk has stalled. Run again later."
         self._pools: list[Pool[Connection]] = [Pool(1, crowded, keeps=_is_harmless) for _ in _USES]
         self._turns_for_fork: list[list[None]] = [[] for _ in _USES]
@@ -125,17 +128,29 @@ class _SQLite(ForkAware):
         return self._use(work, wait)
 
     def apply(self, statements: Sequence[Statement], wait: Wait, *, sync: bool) -> int | None:
-        def work(connection: Connection) -> int | None:
-            connection.check()
-            if sync != connection.is_synced:
-                connection.sqlite.execute("PRAGMA synchronous = FULL" if sync else "PRAGMA synchronous = NORMAL")
-                connection.is_synced = sync
-            count = _transact(connection.sqlite, statements)
-            if sync:  # an effect may follow
-                connection.check()
-            return count
+        return self._use(lambda connection: _write(connection, [statements], sync=sync)[0], wait)
 
-        return self._use(work, wait)
+    def send(self, ticket: Ticket, loop: asyncio.AbstractEventLoop | None) -> bool:
+        return self._courier.send(ticket)
+
+    def _carry(self, batch: list[Ticket]) -> bool:
+        def work(connection: Connection) -> None:
+            if queries := [ticket for ticket in batch if ticket.sync is None]:
+                connection.check()
+                for ticket in queries:
+                    ticket.reply = connection.sqlite.execute(*ticket.statements[0][:2]).fetchall()
+            if writes := [ticket for ticket in batch if ticket.sync is not None]:
+                counts = _write(connection, [it.statements for it in writes], sync=any(it.sync for it in writes))
+                for ticket, count in zip(writes, counts, strict=True):
+                    ticket.reply = count is not None
+
+        try:
+            self._use(work, Wait(time.monotonic() + time_for_a_batch()))
+        except LedgerError:
+            for ticket in batch:
+                ticket.is_harmless = True
+            return False
+        return True
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
         if is_async:
@@ -266,20 +281,44 @@ def _is_busy(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
-def _transact(connection: sqlite3.Connection, statements: Sequence[Statement]) -> int | None:
-    several = len(statements) > 1
-    total = 0
+def _write(connection: Connection, writes: Sequence[Sequence[Statement]], *, sync: bool) -> list[int | None]:
+    connection.check()
+    if sync != connection.is_synced:
+        connection.sqlite.execute("PRAGMA synchronous = FULL" if sync else "PRAGMA synchronous = NORMAL")
+        connection.is_synced = sync
+    counts = _transact(connection.sqlite, writes)
+    if sync:  # an effect may follow
+        connection.check()
+    return counts
+
+
+def _transact(connection: sqlite3.Connection, writes: Sequence[Sequence[Statement]]) -> list[int | None]:
+    """For each write, the count of rows that it touched, or None if it was called off."""
     try:
-        if several:
-            connection.execute("BEGIN IMMEDIATE")
-        for sql, params, required in statements:
-            count = connection.execute(sql, params).rowcount
-            if required and not count:
-                return None
-            total += count
-        if several:
-            connection.execute("COMMIT")
-        return total
+        if len(writes) == len(writes[0]) == 1:
+            return [_run(connection, writes[0])]
+        connection.execute("BEGIN IMMEDIATE")
+        counts = [(_run if len(write) == 1 else _run_all_or_none)(connection, write) for write in writes]
+        connection.execute("COMMIT")
+        return counts
     finally:
         if connection.in_transaction:
             connection.rollback()
+
+
+def _run_all_or_none(connection: sqlite3.Connection, statements: Sequence[Statement]) -> int | None:
+    connection.execute("SAVEPOINT write")
+    if (count := _run(connection, statements)) is None:
+        connection.execute("ROLLBACK TO write")
+    connection.execute("RELEASE write")
+    return count
+
+
+def _run(connection: sqlite3.Connection, statements: Sequence[Statement]) -> int | None:
+    total = 0
+    for sql, params, required in statements:
+        count = connection.execute(sql, params).rowcount
+        if required and not count:
+            return None
+        total += count
+    return total

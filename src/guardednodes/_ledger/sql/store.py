@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import functools
 import json
+import queue
+import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from itertools import compress
 from operator import attrgetter, ne
 from typing import Any, TypeVar
 
+from ..._drivers.run import Ahead
 from ..._model.changes import HOLDER_GONE, Mark
 from ..._model.folding import FOLDED, PAGE_PREFIX_LENGTH, PAGES
 from ..._model.predicates import UNDOABLE, UNFINISHED
 from ..._model.record import Record, Status
 from ..._model.stops import STOPS
-from ..patience import Patience, Wait
-from ..store import Found, Selection, Session, Swap
+from ..patience import Patience, Wait, time_for_a_batch
+from ..store import Found, Saving, Selection, Session, Swap
 from . import open_entries, sessions
 from .annex import ANNEX, COLUMN_COUNT, marks_of, record_of
+from .batches import Contents, Ticket
 from .database import Database, Row, Statement
 from .open_entries import one_of
 
@@ -43,6 +49,7 @@ class SqlStore:
         self._marks = f"{database.dialect.prefix}marks"
         self._offset: float | None = None  # from the monotonic clock to the database's, where it has its own
         self._patience = Patience()
+        self._savers: set[int] = set()  # the threads that are in `save`
         annex = f"(SELECT value FROM {self._marks} WHERE id = '{ANNEX}' || guardednodes_entries.id)"
         mine = f"'{STOPS}' || guardednodes_entries.id"
         stops = f"""(SELECT {database.dialect.joined}(value, ',') FROM {self._marks}
@@ -72,9 +79,25 @@ class SqlStore:
         return self._patience.call(lambda wait: self._fetch(ids, marks, wait, payloads=payloads), since)
 
     def _fetch(self, ids: Sequence[str], marks: Sequence[str], wait: Wait, *, payloads: bool = False) -> Found:
+        return self._found(self.database.query(self._select(ids, marks, payloads), (*marks, *ids), wait), marks)
+
+    def fetch_ahead(self, ids: Sequence[str], marks: Sequence[str], *, payloads: bool) -> Ahead[Found] | None:
+        loop = asyncio.get_running_loop()
+        ticket = Ticket(lambda: ([Statement(self._select(ids, marks, payloads), (*marks, *ids))], None), loop)
+
+        def finish(since: float | None) -> Found:
+            if ticket.reply is None:
+                return self.fetch(ids, marks, since, payloads=payloads)
+            self._patience.note_answer(is_write=False)
+            return self._found(ticket.reply, marks)
+
+        return Ahead(ticket, finish) if self.database.send(ticket, loop) else None
+
+    def _select(self, ids: Sequence[str], marks: Sequence[str], payloads: bool) -> str:
         columns = self._columns if payloads else self._small_columns
-        sql = _select(columns, self._entries, self._marks, self.database.dialect.now, len(ids), len(marks))
-        rows = self.database.query(sql, (*marks, *ids), wait)
+        return _select(columns, self._entries, self._marks, self.database.dialect.now, len(ids), len(marks))
+
+    def _found(self, rows: list[Row], marks: Sequence[str]) -> Found:
         start = 1 + len(marks)
         now, *values = rows[0][:start] if rows else [None] * start
         if now is None:
@@ -85,7 +108,47 @@ class SqlStore:
         return Found(records, {id: value for id, value in zip(marks, values, strict=True) if value is not None}, now)
 
     def save(self, swaps: Sequence[Swap], marks: Sequence[Mark], since: float | None = None, *, sync: bool) -> bool:
-        statements = self._to_sql(swaps, marks)
+        """It goes alone if no other thread is writing, and otherwise first tries for a place in a batch."""
+        statements, ticket, me = self._to_sql(swaps, marks), None, threading.get_ident()
+        try:
+            has_company = bool(self._savers)
+            self._savers.add(me)
+            ticket = Ticket(lambda: (statements, sync), None) if has_company else None
+            if ticket and self.database.send(ticket, None):
+                with contextlib.suppress(queue.Empty):
+                    ticket.arrival.get(timeout=2 * time_for_a_batch())
+            return self._save(swaps, marks, statements, sync, ticket, since)
+        finally:
+            self._savers.discard(me)
+            if ticket:
+                ticket.withdraw()  # if an interrupt ended the wait
+
+    def save_ahead(self, prepare: Callable[[], Saving]) -> Ahead[bool] | None:
+        prepared: list[Saving] = []
+
+        def fill() -> Contents:
+            prepared.append(saving := prepare())
+            return self._to_sql(saving.swaps, saving.marks), saving.sync
+
+        def finish(since: float | None) -> bool:
+            swaps, marks, sync = prepared[0]
+            return self._save(swaps, marks, ticket.statements, sync, ticket, since)
+
+        ticket = Ticket(fill, loop := asyncio.get_running_loop())
+        return Ahead(ticket, finish) if self.database.send(ticket, loop) else None
+
+    def _save(
+        self,
+        swaps: Sequence[Swap],
+        marks: Sequence[Mark],
+        statements: Sequence[Statement],
+        sync: bool,
+        ticket: Ticket | None,
+        since: float | None,
+    ) -> bool:
+        if ticket and ticket.reply is not None:
+            self._patience.note_answer(is_write=True)
+            return bool(ticket.reply)
 
         def trip(wait: Wait) -> bool:
             """A change to an entry is conditional, so none lands twice. But a second try is called off by the first."""
@@ -93,7 +156,7 @@ class SqlStore:
                 return True
             return wait.may_have_landed and self._has_landed(swaps, marks, wait, sync=sync)
 
-        return self._patience.call(trip, since, is_write=True)
+        return self._patience.call(trip, since, is_write=True, is_repeat=bool(ticket and ticket.withdraw()))
 
     def _to_sql(self, swaps: Sequence[Swap], marks: Sequence[Mark]) -> list[Statement]:
         """Everyone locks rows in the same order."""
