@@ -20,6 +20,9 @@ class Where(NamedTuple):
     look_up: Callable[[str], Any] = lambda field: None  # for from_context
 
 
+NOWHERE = Where(None, None)
+
+
 class Selector:
     """Field names, or a function of the state."""
 
@@ -43,6 +46,7 @@ class KeySelector(Selector):
     def __init__(self, effect: str, given: Any) -> None:
         super().__init__("key", effect, given)
         self.per_turn = PER_TURN in self.items
+        self.reads_only_state = self.function is None and self.fields == self.items
         self._sources = [(item, f"{effect}: the key field {item!r}") for item in self.items if item is not PER_TURN]
 
     def parts(self, state: Any, where: Where) -> tuple[str, ...]:

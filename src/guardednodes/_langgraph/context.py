@@ -17,7 +17,7 @@ from langgraph.types import interrupt
 
 from .._drivers.run import drive
 from .._drivers.run_async import drive_async
-from .._guard.selectors import Where
+from .._guard.selectors import NOWHERE, Where
 from .._guard.state import MISSING, read
 from .._ledger.backend import Backend
 from .._model.errors import InvalidKey
@@ -31,12 +31,11 @@ from .._protocol.stopping import Caller, Minder
 T = TypeVar("T")
 
 KEEPER = "__guardednodes_keeper"  # in `configurable`. LangGraph stores no name that starts so.
-_NOWHERE = Where(None, None)
 
 
 def where() -> Where:
     if not (config := var_child_runnable_config.get()):  # what get_config reads, without its exception
-        return _NOWHERE
+        return NOWHERE
     info = execution_info()
     thread = config.get("configurable", {}).get("thread_id")
     step = config.get("metadata", {}).get("langgraph_step")

@@ -11,6 +11,7 @@ from typing import Any
 from .._drivers.scope import require_impure
 from .._guard.guard import Guard
 from .._guard.options import Results
+from .._guard.selectors import NOWHERE
 from .._guard.state import MISSING, read
 from .._model.arguments import require_callable
 from .._model.errors import GuardConfigError, StaleFlag
@@ -117,6 +118,8 @@ class NodeGuard(Guard):
         if type(value := read(state, self.flag)) is bool:
             return value
         channel = context.channels().get(self.flag)
+        if type(channel) is FlagsChannel and type(value) is dict:  # the checks below cost more than the rest of a visit
+            return value
         is_plain = channel is not None and not isinstance(channel, FlagsChannel | FlagChannel)
         # LangGraph does not see the channel in `Flags | None`, and makes it a plain field.
         if channel and is_plain and (isinstance(value, Mapping) or mentions(channel.ValueType, FlagsChannel)):
@@ -182,7 +185,7 @@ class NodeGuard(Guard):
                 "silently: check the spelling, and annotate the field as Flag or Flags, or start it as False. "
                 "A Send must carry the field."
             )
-        parts = self.key.parts(state, context.where()) if self.key else ()
+        parts = self.key.parts(state, NOWHERE if self.key.reads_only_state else context.where()) if self.key else ()
         key = derive(self.name, parts) if parts else None
         effect = Act(act, self.function.is_async, self.name, key, is_idempotent=not guarded)
         if isinstance(flag, Mapping):

@@ -74,6 +74,7 @@ class Database(Protocol):
     where: str  # with no password in it
     dialect: Dialect
     threads: int  # how many can use it at once to any gain
+    carry_alone: Callable[[Any], None] | None  # makes a batch of one `Ticket`, where that beats `query` and `apply`
 
     def query(self, sql: str, params: Sequence[Any], wait: Wait) -> list[Row]: ...
 

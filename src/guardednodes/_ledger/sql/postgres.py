@@ -76,6 +76,7 @@ class _Postgres:
             )
         self._connections = Connections(source, schema)
         self._batches = PostgresBatches(self._connections)
+        self.carry_alone: Callable[[Ticket], None] | None = self._batches.carry_alone
         self.where = self._connections.where
         self.dialect = Dialect(
             f'"{schema}".guardednodes_',
@@ -99,7 +100,7 @@ class _Postgres:
         self._identity: list[Row] = []  # of the server and the database, to compare an engine's with
 
     def close(self) -> None:
-        self._is_set_up = False
+        self._is_set_up = self._batches.may_start = False
         self._connections.close()
 
     def query(self, sql: str, params: Sequence[Any], wait: Wait) -> list[Row]:
@@ -135,7 +136,7 @@ class _Postgres:
             return None
 
     def send(self, ticket: Ticket, loop: asyncio.AbstractEventLoop | None) -> bool:
-        return self._is_set_up and self._batches.send(ticket, loop)
+        return self._batches.send(ticket, loop)
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
         if source is not True:
@@ -177,7 +178,7 @@ class _Postgres:
             if not self._is_set_up:
                 with connection.transaction():
                     self._set_up(connection, watch)
-                self._is_set_up = True
+                self._is_set_up = self._batches.may_start = True
             is_wary = not self._is_direct and self._connections.has_had_to_give_up()
             if connection.autocommit and not (atomic or is_wary):
                 return work(connection, watch)

@@ -1,4 +1,4 @@
-"""Batches on Postgres. An event loop carries its own, with no thread, and a courier carries those of threads."""
+"""Batches on Postgres. An event loop carries its own, and so does a lone thread. A courier carries those of several."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ class PostgresBatches(ForkAware):
 
         self._connections, self._courier = connections, Courier(self._carry)
         self._is_possible = bool(connections.for_batches and capabilities.has_pipeline() and hasattr(select, "poll"))
+        self.may_start = False  # the tables have been checked
         self._reset()
         super().__init__()
 
@@ -44,8 +45,16 @@ class PostgresBatches(ForkAware):
         if in_child:
             self._reset()
 
+    def _is_ready(self) -> bool:
+        is_resting = time.monotonic() < self._rests_until or self._connections.has_had_to_give_up()
+        return self._is_possible and self.may_start and not is_resting
+
+    def carry_alone(self, ticket: Ticket) -> None:
+        if self._is_ready() and ticket.board():
+            self._carry([ticket])
+
     def send(self, ticket: Ticket, loop: asyncio.AbstractEventLoop | None) -> bool:
-        if not self._is_possible or time.monotonic() < self._rests_until or self._connections.has_had_to_give_up():
+        if not self._is_ready():
             return False
         if loop is None:
             return self._courier.send(ticket)
@@ -114,15 +123,17 @@ class PostgresBatches(ForkAware):
     def _carry(self, batch: list[Ticket]) -> bool:
         if (trip := self._trip(batch)) is None:
             return False
-        (socket, exchange), ends, poll = trip, time.monotonic() + time_for_a_batch(), select.poll()
+        (socket, exchange), poll = trip, select.poll()
         try:
             has_more = next(exchange)
             while True:
                 poll.register(socket, select.POLLIN | select.POLLOUT * has_more)
-                is_ready = poll.poll(max(0.0, ends - time.monotonic()) * 1000)
+                is_ready = poll.poll(time_for_a_batch() * 1000)
                 has_more = next(exchange) if is_ready else exchange.throw(TimeoutError)
         except StopIteration as end:
             return bool(end.value)
+        finally:
+            exchange.close()  # after an interrupt
 
 
 class _Lane:

@@ -88,6 +88,7 @@ class _SQLite(ForkAware):
         open_index="SELECT 1 FROM sqlite_master WHERE name = 'guardednodes_open'",
     )
     threads = 1
+    carry_alone: Callable[[Ticket], None] | None = None
 
     def __init__(self, path: Path, create: bool) -> None:
         self.where = str(path)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import json
 import queue
 import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import compress
 from operator import attrgetter, ne
 from typing import Any, TypeVar
@@ -49,7 +49,7 @@ class SqlStore:
         self._marks = f"{database.dialect.prefix}marks"
         self._offset: float | None = None  # from the monotonic clock to the database's, where it has its own
         self._patience = Patience()
-        self._savers: set[int] = set()  # the threads that are in `save`
+        self._callers: set[int] = set()  # the threads that are in `fetch` or `save`
         annex = f"(SELECT value FROM {self._marks} WHERE id = '{ANNEX}' || guardednodes_entries.id)"
         mine = f"'{STOPS}' || guardednodes_entries.id"
         stops = f"""(SELECT {database.dialect.joined}(value, ',') FROM {self._marks}
@@ -70,32 +70,30 @@ class SqlStore:
 
     def execute(self, sql: str, params: Sequence[Any] = (), since: float | None = None) -> int:
         """An unsynced write that may be made twice. Gives the count of rows that it touched."""
-        trip = functools.partial(self.database.apply, [Statement(sql, params, required=False)], sync=False)
+        trip = partial(self.database.apply, [Statement(sql, params, required=False)], sync=False)
         return self._patience.call(trip, since, is_write=True) or 0
 
     def fetch(
         self, ids: Sequence[str], marks: Sequence[str], since: float | None = None, *, payloads: bool = True
     ) -> Found:
-        return self._patience.call(lambda wait: self._fetch(ids, marks, wait, payloads=payloads), since)
-
-    def _fetch(self, ids: Sequence[str], marks: Sequence[str], wait: Wait, *, payloads: bool = False) -> Found:
-        return self._found(self.database.query(self._select(ids, marks, payloads), (*marks, *ids), wait), marks)
+        select = self._select(ids, marks, payloads=payloads)
+        return self._from_a_thread(([select], None), partial(self._fetch, select, marks), since)
 
     def fetch_ahead(self, ids: Sequence[str], marks: Sequence[str], *, payloads: bool) -> Ahead[Found] | None:
-        loop = asyncio.get_running_loop()
-        ticket = Ticket(lambda: ([Statement(self._select(ids, marks, payloads), (*marks, *ids))], None), loop)
+        select = self._select(ids, marks, payloads=payloads)
+        ticket = Ticket(lambda: ([select], None), loop := asyncio.get_running_loop())
+        return Ahead(ticket, partial(self._fetch, select, marks, ticket)) if self.database.send(ticket, loop) else None
 
-        def finish(since: float | None) -> Found:
-            if ticket.reply is None:
-                return self.fetch(ids, marks, since, payloads=payloads)
-            self._patience.note_answer(is_write=False)
-            return self._found(ticket.reply, marks)
-
-        return Ahead(ticket, finish) if self.database.send(ticket, loop) else None
-
-    def _select(self, ids: Sequence[str], marks: Sequence[str], payloads: bool) -> str:
+    def _select(self, ids: Sequence[str], marks: Sequence[str], *, payloads: bool) -> Statement:
         columns = self._columns if payloads else self._small_columns
-        return _select(columns, self._entries, self._marks, self.database.dialect.now, len(ids), len(marks))
+        sql = _select(columns, self._entries, self._marks, self.database.dialect.now, len(ids), len(marks))
+        return Statement(sql, (*marks, *ids))
+
+    def _fetch(self, select: Statement, marks: Sequence[str], ticket: Ticket | None, since: float | None) -> Found:
+        if ticket is None or ticket.reply is None:
+            return self._found(self._patience.call(partial(self.database.query, *select[:2]), since), marks)
+        self._patience.note_answer(is_write=False)
+        return self._found(ticket.reply, marks)
 
     def _found(self, rows: list[Row], marks: Sequence[str]) -> Found:
         start = 1 + len(marks)
@@ -108,18 +106,27 @@ class SqlStore:
         return Found(records, {id: value for id, value in zip(marks, values, strict=True) if value is not None}, now)
 
     def save(self, swaps: Sequence[Swap], marks: Sequence[Mark], since: float | None = None, *, sync: bool) -> bool:
-        """It goes alone if no other thread is writing, and otherwise first tries for a place in a batch."""
-        statements, ticket, me = self._to_sql(swaps, marks), None, threading.get_ident()
+        statements = self._to_sql(swaps, marks)
+        return self._from_a_thread((statements, sync), partial(self._save, swaps, marks, statements, sync), since)
+
+    def _from_a_thread(
+        self, contents: Contents, finish: Callable[[Ticket | None, float | None], T], since: float | None
+    ) -> T:
+        """A quick try comes first: in a batch if other threads are here too, or alone if that is any quicker."""
+        ticket, me, since = None, threading.get_ident(), time.monotonic() if since is None else since
         try:
-            has_company = bool(self._savers)
-            self._savers.add(me)
-            ticket = Ticket(lambda: (statements, sync), None) if has_company else None
-            if ticket and self.database.send(ticket, None):
+            has_company = bool(self._callers)
+            self._callers.add(me)
+            if has_company or self.database.carry_alone:
+                ticket = Ticket(lambda: contents, None)
+            if ticket and has_company and self.database.send(ticket, None):
                 with contextlib.suppress(queue.Empty):
                     ticket.arrival.get(timeout=2 * time_for_a_batch())
-            return self._save(swaps, marks, statements, sync, ticket, since)
+            elif ticket and not has_company and self.database.carry_alone:
+                self.database.carry_alone(ticket)
+            return finish(ticket, since)
         finally:
-            self._savers.discard(me)
+            self._callers.discard(me)
             if ticket:
                 ticket.withdraw()  # if an interrupt ended the wait
 
@@ -173,7 +180,9 @@ class SqlStore:
         return await sessions.transact(self.database, self._to_sql, source, work, wait, is_async)
 
     def _has_landed(self, swaps: Sequence[Swap], marks: Sequence[Mark], wait: Wait, *, sync: bool) -> bool:
-        found = self._fetch([old.id for old, _ in swaps], [mark.id for mark in marks], wait)
+        mark_ids = [mark.id for mark in marks]
+        select = self._select([old.id for old, _ in swaps], mark_ids, payloads=False)
+        found = self._found(self.database.query(*select[:2], wait), mark_ids)
         if not (made := _made_by(swaps, marks, found)):
             return False
         if sync:  # its wait for the disk or a replica may have been cut short, and a later write's covers it
@@ -337,7 +346,7 @@ def _batches(sizes: Sequence[Row]) -> Iterator[tuple[int, int]]:
             first, total = None, 0
 
 
-@functools.lru_cache(maxsize=256)
+@lru_cache(maxsize=256)
 def _select(columns: str, entries: str, marks: str, now: str, id_count: int, mark_count: int) -> str:
     """Where the time or a mark is wanted from the database, one row comes back even with no entry."""
     values = ", ".join([now, *[f"(SELECT value FROM {marks} WHERE id = ?)"] * mark_count])
@@ -345,14 +354,14 @@ def _select(columns: str, entries: str, marks: str, now: str, id_count: int, mar
     return f"SELECT {values}, {columns} FROM {source} id IN ({', '.join('?' * id_count) or 'NULL'})"
 
 
-@functools.lru_cache(maxsize=256)
+@lru_cache(maxsize=256)
 def _insert(entries: str, changed: tuple[bool, ...]) -> str:
     names = list(compress(_NAMES, changed))
     values = ", ".join("?" * len(names))
     return f"INSERT INTO {entries} ({', '.join(names)}) VALUES ({values}) ON CONFLICT (id) DO NOTHING"
 
 
-@functools.lru_cache(maxsize=256)
+@lru_cache(maxsize=256)
 def _update(entries: str, changed: tuple[bool, ...]) -> str:
     assignments = ", ".join(f"{name} = ?" for name in compress(_NAMES, changed))
     return f"UPDATE {entries} SET {assignments} WHERE id = ? AND version = ?"
