@@ -78,7 +78,7 @@ def test_a_ledger_with_no_index_gives_the_same_and_takes_the_one_in_the_docs(ord
         assert stopped(orders.ledger) == ["A", "B"]
 
     monkeypatch.setattr("guardednodes._cli.status._LARGE", 10_000)
-    in_the_docs = re.search(r"```sql\n(CREATE INDEX.*?)```", (ROOT / "docs/production.md").read_text(), re.DOTALL)[1]
+    in_the_docs = re.search(r"```sql\n(CREATE INDEX.*?)```", (ROOT / "docs/upgrading.md").read_text(), re.DOTALL)[1]
     for advice in (lambda: in_the_docs, lambda: status().err.partition("given an index: ")[2]):
         execute(opener.where, "DROP INDEX guardednodes_open")
         assert reads_everything(orders.ledger, monkeypatch, check)
