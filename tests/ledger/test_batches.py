@@ -4,17 +4,22 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import psycopg
 import pytest
+from support.batches import warm
+from support.modes import Mode
 from support.processes import eventually
-from support.shop import chain, charge_node
+from support.shop import NOW, ORDER, chain, charge_node
 
-from guardednodes import PostgresLedger, guarded_node
+from guardednodes import EffectInDoubt, PostgresLedger, guarded_node
 from guardednodes._ledger.sql import postgres_batches, sqlite
 from guardednodes._ledger.sql.batches import Ticket
 from guardednodes._ledger.sql.database import Statement
 from guardednodes._ledger.sql.wire import Wire
+from guardednodes._ledger.store import Saving
+from guardednodes._model.changes import Mark
 
 
 @pytest.fixture
@@ -28,7 +33,7 @@ def commits(monkeypatch):
         return write(connection, writes, sync=sync)
 
     def on_postgres(wire, batch):
-        seen.append((sum(it.sync is not None for it in batch), any(it.sync for it in batch)))
+        seen.append((sum(not it.is_query for it in batch), any(it.sync for it in batch)))
         time.sleep(0.02)
         return settle(wire, batch)
 
@@ -45,19 +50,6 @@ def at_once(mode, call, items):
         return asyncio.run(together())
     with ThreadPoolExecutor(len(items)) as threads:
         return list(threads.map(call, items))
-
-
-def warm(ledger):
-    """Until a batch has a connection."""
-
-    async def is_answered():
-        if ahead := ledger._backend.store.fetch_ahead([], [], payloads=False):
-            await ahead.trip.arrival
-        return ahead and ahead.trip.reply is not None
-
-    ledger.get("0")
-    eventually(lambda: asyncio.run(is_answered()))
-    return ledger
 
 
 def test_duplicates_among_many_calls_act_once_and_fail_no_neighbour(mode, far, opener, commits):
@@ -154,3 +146,76 @@ def test_text_and_bytes_of_any_kind_come_back_as_they_went(opener, mode):
     node = guarded_node(mode.fn(lambda state: results[len(state["id"]) - 3]), name="?", key="id", ledger=warm(opener()))
     states = [{"id": "é'" + "?" * size} for size in (1, 2, 3)]
     assert at_once(mode, node, states) == at_once(mode, node, states) == results
+
+
+ASYNC = Mode("async")
+on_postgres = pytest.mark.parametrize("opener", ["postgres"], indirect=True)
+
+
+async def beside(call, blocking):
+    """The call's result. The loop is blocked as soon as the call has sent something."""
+
+    async def block():
+        blocking()
+
+    return (await asyncio.gather(call, block(), return_exceptions=True))[0]
+
+
+@on_postgres
+def test_an_answer_that_waited_behind_a_blocked_loop_lets_no_key_be_sent_again_too_late(far, opener):
+    ledger, second = warm(opener()), timedelta(seconds=1)
+    node = charge_node(far, ledger, ASYNC, flag=None, dedupes_for=3 * second, in_flight_for=NOW)
+    far.after.append(ConnectionError())
+    with pytest.raises(ConnectionError):
+        ASYNC.call(node, ORDER)
+    ledger._backend._hopeful_until = 0
+    assert type(asyncio.run(beside(node(ORDER), lambda: time.sleep(3.1)))) is EffectInDoubt
+    assert far.effects == ["A"]
+
+
+def test_an_intent_whose_reply_waited_out_its_lease_behind_a_blocked_loop_still_acts(far, opener):
+    ledger = warm(opener(lease=timedelta(seconds=2)))
+    node = charge_node(far, ledger, ASYNC, flag=None)
+    ledger._backend._hopeful_until = time.monotonic() + 60  # so the first thing that it sends is the intent
+    assert asyncio.run(beside(node(ORDER), lambda: time.sleep(2.5))) == {"receipt": "rcpt-1"}
+
+
+@on_postgres
+def test_a_blocked_loop_holds_no_lock_on_a_write_of_several_statements(opener):
+    store, reader = warm(opener())._backend.store, opener()._backend.store
+    marks = [Mark(id, "x") for id in "ab"]
+
+    async def main():
+        store.save_ahead(lambda: Saving([], marks, True))
+        eventually(lambda: reader.fetch((), "ab").marks == {"a": "x", "b": "x"})
+
+    asyncio.run(main())
+
+
+@on_postgres
+def test_a_batch_that_many_races_spoil_says_of_each_write_only_what_is_true(opener):
+    store = warm(opener())._backend.store
+    writes = [[Mark(f"{n}a", "x"), Mark(f"{n // 2}b", "x", is_conditional=True)] for n in range(12)]
+    tickets = [Ticket(lambda it=it: (store._to_sql([], it), True), None) for it in writes]
+    for batch in (tickets[:4], tickets[4:]):
+        assert all(map(Ticket.board, batch)) and store.database._batches._carry(batch)
+    stored = store.fetch((), [marks[0].id for marks in writes]).marks
+    assert sorted(stored) == ["0a", "2a"]
+    assert [(it.reply, it.withdraw()) for it in tickets] == [(True, False), (None, True)] * 2 + [(None, True)] * 8
+
+
+@on_postgres
+@pytest.mark.parametrize("step", ["_next", "_is_waiting_after_a_step", "_stop_watching", "_deliver", "_end"])
+def test_an_interrupt_in_a_loops_batch_hangs_no_later_call(step, far, opener, monkeypatch):
+    node, real = charge_node(far, warm(opener()), ASYNC), getattr(postgres_batches._Lane, step)
+
+    def interrupt(*args, **kwargs):
+        monkeypatch.setattr(postgres_batches._Lane, step, real)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(postgres_batches._Lane, step, interrupt)
+    with asyncio.Runner() as runner:
+        with pytest.raises(KeyboardInterrupt):
+            runner.run(node({"order_id": "interrupted"}))
+        runner.run(asyncio.wait_for(node(ORDER), 60))
+    assert far.effects.count("A") == 1

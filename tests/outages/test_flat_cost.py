@@ -31,14 +31,15 @@ MB = 1_000_000
 def written(opener, monkeypatch):
     """A ledger, and the size of each write that it is sent."""
     ledger, sizes = opener(), []
-    database = ledger._backend.store.database
-    apply = database.apply
+    store = ledger._backend.store
+    to_sql = store._to_sql
 
-    def measured(statements, *args, **kwargs):
+    def measured(*write):
+        statements = to_sql(*write)
         sizes.append(sum(len(str(value)) for statement in statements for value in statement.params))
-        return apply(statements, *args, **kwargs)
+        return statements
 
-    monkeypatch.setattr(database, "apply", measured)
+    monkeypatch.setattr(store, "_to_sql", measured)
     return ledger, sizes
 
 

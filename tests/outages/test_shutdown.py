@@ -13,6 +13,7 @@ from datetime import timedelta
 import pytest
 from psycopg_pool import ConnectionPool
 from support import ROOT
+from support.batches import warm
 from support.modes import attempt
 from support.processes import eventually, finish, start
 from support.shop import NOW, ORDER, charge_node
@@ -50,6 +51,7 @@ def test_an_effect_on_a_loop_that_is_closed_becomes_a_doubt_and_is_renewed_no_mo
         await asyncio.sleep(60)
 
     tasks = [loop.create_task(charge(ORDER))]
+    tasks[0].add_done_callback(lambda _: loop.stop())
     loop.run_forever()
     assert statuses(ledger) == ["running"]
     loop.close()
@@ -64,8 +66,12 @@ def test_an_effect_on_a_loop_that_is_closed_becomes_a_doubt_and_is_renewed_no_mo
     assert complaints == []
 
 
-def test_calls_that_are_on_threads_when_their_loop_closes_end_as_they_really_did(far, opener, locked):
-    ledger, loop = opener(), asyncio.new_event_loop()
+@pytest.mark.parametrize("after", [0, 1.5], ids=["in a batch", "on a thread"])
+@pytest.mark.parametrize("is_kept", [True, False], ids=["task kept", "task dropped"])
+def test_calls_that_wait_for_the_ledger_when_their_loop_closes_end_as_they_really_did(
+    after, is_kept, far, opener, locked
+):
+    ledger, loop = warm(opener(lease=timedelta(seconds=4))), asyncio.new_event_loop()
 
     @guarded_node(name="shop.charge", key="order_id", ledger=ledger)
     async def charge(state):
@@ -73,16 +79,20 @@ def test_calls_that_are_on_threads_when_their_loop_closes_end_as_they_really_did
         if state["order_id"] == "sent":
             lock.__enter__()
             loop.create_task(charge({"order_id": "unsent"}))
-            loop.call_later(1.5, loop.stop)  # by then their quick tries have failed
+            loop.call_later(after, loop.stop)
 
     lock = locked()
-    task = loop.create_task(charge({"order_id": "sent"}))
+    tasks = [loop.create_task(charge({"order_id": "sent"}))]
     loop.run_forever()
     loop.close()
+    assert not tasks[0].done()
+    if not is_kept:
+        tasks.clear()
+        gc.collect()
     lock.__exit__(None, None, None)
     eventually(lambda: statuses(ledger) in (["done"], ["done", "failed"]))
     asyncio.run(charge({"order_id": "unsent"}))
-    assert (far.effects, task.done(), list(ledger.check())) == (["sent", "unsent"], False, [])
+    assert (far.effects, list(ledger.check())) == (["sent", "unsent"], [])
 
 
 def test_a_call_on_another_thread_is_recorded_though_the_interpreter_is_exiting(mode, far, opener):

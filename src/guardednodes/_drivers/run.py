@@ -37,16 +37,21 @@ class Trip(Protocol):
     reply: object
 
     def withdraw(self) -> bool:
-        """Stop it if it has not been sent. Gives whether it may have been written, or yet be."""
+        """Stop it if it has not been sent. Gives True if nothing of it has been written, or will be."""
 
 
 class Ahead(Generic[T]):
-    """A read or a write that an event loop has started. `finish` gives its result, and blocks if the trip failed."""
+    """A read or a write that an event loop has started.
 
-    __slots__ = ("finish", "trip")
+    `finish` gives its result. That blocks if the trip failed, or if `is_overdue` says that its reply is too old.
+    """
 
-    def __init__(self, trip: Trip | None, finish: Callable[[float | None], T]) -> None:
-        self.trip, self.finish = trip, finish
+    __slots__ = ("finish", "is_overdue", "trip")
+
+    def __init__(
+        self, trip: Trip | None, finish: Callable[[float | None], T], is_overdue: Callable[[], bool] = bool
+    ) -> None:
+        self.trip, self.finish, self.is_overdue = trip, finish, is_overdue
 
 
 class LedgerBackend(Protocol):
@@ -88,12 +93,14 @@ class Run(Generic[T]):
 
     `awaitable` is what a pending call's sync function returned, if that has yet to be awaited. `loop` is the event
     loop that must take its next step, if any must. `ahead` is set if the pending op has been started.
+    While that is awaited, `rescue` holds what will finish the run without the loop, for one taker.
     """
 
     pending: Op | None
     awaitable: Awaitable[Any] | None
     loop: asyncio.AbstractEventLoop | None = None
     ahead: Ahead[Any] | None = None
+    rescue: list[Callable[[], None]] | None = None
     _result: T
     _started: bool
 
@@ -109,7 +116,16 @@ class Run(Generic[T]):
         self.resume(None)
 
     def is_abandoned(self) -> bool:
+        if (loop := self.loop) is not None and loop.is_closed():
+            self.go_on_without_loop()
         return (loop := self.loop) is not None and loop.is_closed()
+
+    def go_on_without_loop(self) -> None:
+        """An effect that has ended, or has not begun, need leave no doubt just because its loop was closed."""
+        if rescue := self.rescue:
+            self.loop = None
+            with contextlib.suppress(IndexError):  # another thread has taken it
+                rescue.pop()()
 
     def resume(self, value: Any, error: BaseException | None = None) -> None:
         """Hand the pending op's result, or its exception, to the protocol. Never raises."""

@@ -8,14 +8,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, TypeVar
 
 from .._protocol.ops import Act, Call, Sleep, Steps, Write
 from . import scope
-from .run import BOOKKEEPING, Asker, LedgerBackend, Run, Trip
+from .run import BOOKKEEPING, Ahead, Asker, LedgerBackend, Run
 
 T = TypeVar("T")
 GRACE = 0.5  # seconds for which a cancelled call waits for its entry to be written. The thread goes on after that.
@@ -28,7 +30,7 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
     run.loop = asyncio.get_running_loop()
     while (op := run.pending) is not None:
         if isinstance(op, BOOKKEEPING):
-            if (ahead := run.send_ahead()) and (ahead.trip is None or await _is_answered(run, ahead.trip)):
+            if (ahead := run.send_ahead()) and (ahead.trip is None or await _is_answered(run, ahead)):
                 run.step()
             else:
                 await _on_thread(run, is_callback=False)
@@ -42,16 +44,20 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
     return run.outcome()
 
 
-async def _is_answered(run: Run[Any], trip: Trip) -> bool:
+async def _is_answered(run: Run[Any], ahead: Ahead[Any]) -> bool:
+    assert ahead.trip is not None
+    run.rescue = [partial(_wind_up_aside, run)] if type(run.pending) is Write else None
     try:
-        await trip.arrival
+        await ahead.trip.arrival
     except asyncio.CancelledError:
+        run.rescue = None
         await _wind_up_on_thread(run)
         raise
     except GeneratorExit:  # its task was destroyed, so nothing more can be awaited
-        run.release()
+        run.go_on_without_loop()
         raise
-    return trip.reply is not None
+    run.rescue = None
+    return ahead.trip.reply is not None and not ahead.is_overdue()
 
 
 async def _on_thread(run: Run[Any], *, is_callback: bool) -> None:
@@ -91,10 +97,19 @@ async def _wind_up_on_thread(run: Run[Any]) -> None:
     await asyncio.wait([_start(run, lambda: _wind_up(run), _ledger_threads(run))], timeout=GRACE)
 
 
+def _wind_up_aside(run: Run[Any]) -> None:
+    """On a new thread, since the garbage collector may call this while a pool's lock is held."""
+    try:
+        if not sys.is_finalizing():
+            threading.Thread(target=_wind_up, args=(run,), name="guardednodes-wind-up", daemon=True).start()
+    except RuntimeError:
+        run.release()
+
+
 def _wind_up(run: Run[Any]) -> None:
     """Record what has happened, and start nothing."""
     while (op := run.pending) is not None:
-        is_sent = run.ahead and run.ahead.trip and run.ahead.trip.withdraw()
+        is_sent = run.ahead and run.ahead.trip and not run.ahead.trip.withdraw()
         if isinstance(op, BOOKKEEPING) and (is_sent or not (isinstance(op, Write) and op.step == "intent")):
             run.step()
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections import deque
@@ -112,13 +113,27 @@ class Backend(ForkAware):
             swaps[:], marks = self.prepare(write := self._minding_the_lease(op), holder)
             return Saving(swaps, marks, write.sync)
 
+        def is_overdue() -> bool:
+            return bool(holder and (new := swaps[0].new) and new.lease_until < self.clock())
+
         def finish(since: float | None) -> list[Record] | None:
             assert ahead is not None and ahead.trip is not None
-            return (
-                self._save(op, swaps, ahead.finish, since) if ahead.trip.withdraw() else self.write(op, holder, since)
-            )
+            if ahead.trip.withdraw():
+                return self.write(op, holder, since)
+            written = self._save(op, swaps, ahead.finish, since)
+            if written and ahead.trip.reply and is_overdue():
+                written[0] = self._with_lease_as_it_is(written[0])
+            return written
 
-        return Ahead(ahead.trip, finish) if (ahead := self.store.save_ahead(prepare)) else None
+        return Ahead(ahead.trip, finish, is_overdue) if (ahead := self.store.save_ahead(prepare)) else None
+
+    def _with_lease_as_it_is(self, held: Record) -> Record:
+        """An intent's reply may have waited out its first lease behind a busy event loop, while renewals went on."""
+        with contextlib.suppress(LedgerError):
+            stored = self.store.fetch([held.id], (), payloads=False).records.get(held.id)
+            if stored and stored.version == held.version:
+                return held._replace(lease_until=stored.lease_until)
+        return held
 
     def _note_write(self) -> None:
         if abs((now := self.clock()) - self._written_at[-1]) > _WRITES_APART:

@@ -11,6 +11,7 @@ import contextlib
 import math
 import queue
 import threading
+import time
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -35,13 +36,18 @@ class Ticket:
     It stays None if the batch did not settle it.
     """
 
-    __slots__ = ("_fill", "_unsent", "arrival", "is_harmless", "reply", "statements", "sync")
+    __slots__ = ("_claims", "_fill", "arrival", "boarded_at", "is_harmless", "reply", "statements", "sync")
 
     def __init__(self, fill: Callable[[], Contents], loop: asyncio.AbstractEventLoop | None) -> None:
         self.arrival: Any = loop.create_future() if loop else queue.SimpleQueue()
         self.reply: Any = None
-        self.is_harmless = False  # it is certain that nothing of it has been written, or will be
-        self._fill, self._unsent = fill, [None]
+        self.is_harmless = False  # it was sent, and it is certain that nothing of it was written
+        self._fill = fill
+        self._claims: list[str] = []  # the first counts: whoever would send it, or its caller, who has given up
+
+    @property
+    def is_query(self) -> bool:
+        return self.sync is None
 
     def board(self) -> bool:
         """False if it must go alone. A long or a large write would hold the others up."""
@@ -49,22 +55,16 @@ class Ticket:
             self.statements, self.sync = self._fill()
             sizes = [len(value) for statement in self.statements for value in statement.params if type(value) is bytes]
             if 0 < len(self.statements) <= _MOST_STATEMENTS and sum(sizes) <= _MOST_BYTES:
-                return self._take()
+                self.boarded_at = time.monotonic()
+                self._claims.append("sender")
+                return self._claims[0] == "sender"
         self.withdraw()
         return False
 
     def withdraw(self) -> bool:
-        """Stop it if it has not been sent. Gives whether it may have been written, or yet be."""
-        self.is_harmless |= self._take()
-        return not self.is_harmless
-
-    def _take(self) -> bool:
-        """Only one succeeds: whoever would send it, or its caller, who has given up."""
-        try:
-            self._unsent.pop()
-        except IndexError:
-            return False
-        return True
+        """Stop it if it has not been sent. Gives True if nothing of it has been written, or will be."""
+        self._claims.append("caller")
+        return self._claims[0] == "caller" or self.is_harmless
 
 
 def next_of(waiting: Callable[[], Ticket], most: float = MOST) -> list[Ticket]:
@@ -115,7 +115,7 @@ class Courier(ForkAware):
             try:
                 self._thread = threads.start("batches", self._serve)
             except LedgerError:
-                return ticket.withdraw()
+                return not ticket.withdraw()
         return True
 
     def _serve(self) -> None:

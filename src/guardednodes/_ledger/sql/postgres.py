@@ -72,7 +72,7 @@ class _Postgres:
         if not isinstance(source, str | psycopg_pool.ConnectionPool):
             raise GuardConfigError(
                 f"PostgresLedger takes a URL or a psycopg_pool.ConnectionPool, not a {type(source).__name__}. "
-                "It keeps its I/O off the event loop itself, so async graphs use the same two."
+                "It never blocks an event loop, so async graphs use the same two."
             )
         self._connections = Connections(source, schema)
         self._batches = PostgresBatches(self._connections)

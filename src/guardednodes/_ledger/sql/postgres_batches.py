@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
+import contextlib
 import select
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
 
 from ..._model.errors import LedgerError
 from ..forks import ForkAware
@@ -22,8 +21,10 @@ from .postgres_sessions import DURABILITY
 from .watchdog import watchdog
 from .wire import Command, Exchange, Refused, Wire
 
-# A batch soon gives way to a lock, which may be on only one of its rows. One that freezes loses its own locks.
-_LIMITS = "set_config('lock_timeout', '100ms', {0}), set_config('idle_in_transaction_session_timeout', '4s', {0})"
+# A batch soon gives way to a lock, which may be on only one of its rows.
+_LIMITS = "set_config('lock_timeout', '100ms', {0})"
+_LOST_RACE = "guardednodes: another worker came first, so this one will look again"
+_MOST_SENDINGS = 4  # of one batch, each without the write that spoilt the last
 _REST_AFTER_REFUSAL, _REST = 0.25, 5.0  # seconds without batches, after one has failed
 
 
@@ -82,7 +83,7 @@ class PostgresBatches(ForkAware):
         try:
             yield from _settle(wire, batch)
         except BaseException as error:
-            wire.close()
+            self._close(wire, is_silent=isinstance(error, TimeoutError))
             if not isinstance(error, Exception):
                 raise
             for ticket in batch:
@@ -91,6 +92,13 @@ class PostgresBatches(ForkAware):
             return False
         give_back()
         return True
+
+    def _close(self, wire: Wire, *, is_silent: bool) -> None:
+        if is_silent:
+            with contextlib.suppress(LedgerError):
+                Aside(wire.give_up)
+                return
+        wire.close()
 
     def _connect_aside(self) -> None:
         """Meanwhile, calls go alone."""
@@ -123,17 +131,22 @@ class PostgresBatches(ForkAware):
     def _carry(self, batch: list[Ticket]) -> bool:
         if (trip := self._trip(batch)) is None:
             return False
-        (socket, exchange), poll = trip, select.poll()
+        socket, exchange = trip
         try:
             has_more = next(exchange)
             while True:
-                poll.register(socket, select.POLLIN | select.POLLOUT * has_more)
-                is_ready = poll.poll(time_for_a_batch() * 1000)
+                is_ready = _is_ready_within(time_for_a_batch(), socket, has_more=has_more)
                 has_more = next(exchange) if is_ready else exchange.throw(TimeoutError)
         except StopIteration as end:
             return bool(end.value)
         finally:
             exchange.close()  # after an interrupt
+
+
+def _is_ready_within(seconds: float, socket: int, *, has_more: bool) -> bool:
+    poll = select.poll()
+    poll.register(socket, select.POLLIN | select.POLLOUT * has_more)
+    return bool(poll.poll(seconds * 1000))
 
 
 class _Lane:
@@ -147,93 +160,130 @@ class _Lane:
     ) -> None:
         self.waiting: deque[Ticket] = deque()
         self._loop, self._lanes, self._trip = loop, lanes, trip
+        self._tickets: list[Ticket] = []
+        self._exchange: Exchange[bool] | None = None
+        self._watched: int | None = None
+        self._has_more, self._heard_at = False, time.monotonic()
 
     def start(self, first: Ticket) -> None:
+        self._timer = self._loop.call_later(time_for_a_batch(), self._look_in)
+        self._lanes[self._loop] = self
         self.waiting.append(first)
         self._next()
 
     def abandon(self) -> None:
-        self._exchange.close()
+        if self._exchange:
+            self._exchange.close()
 
     def _next(self) -> None:
-        self._lanes.pop(self._loop, None)
-        while not (batch := list(filter(Ticket.board, tickets := next_of(self.waiting.popleft)))):
-            wake(ticket.arrival for ticket in tickets)
-            if not self.waiting:
-                return None
-        self._tickets = tickets
-        if (trip := self._trip(batch)) is None:
-            return self._end(is_well=False)
-        self._socket, self._exchange = trip
-        self._lanes[self._loop] = self
-        return self._step()
+        while self.waiting:
+            self._tickets = next_of(self.waiting.popleft)
+            if not (batch := list(filter(Ticket.board, self._tickets))):
+                self._deliver(is_well=True)
+            elif (trip := self._trip(batch)) is None:
+                self._deliver(is_well=False)
+            else:
+                self._socket, self._exchange = trip
+                if self._is_waiting_after_a_step():
+                    return
+        self._end()
 
-    def _step(self, error: type[Exception] | None = None) -> None:
+    def _is_waiting_after_a_step(self) -> bool:
         """The loop watches the socket only between steps, since libpq may close it in one."""
-        is_well = False
+        assert self._exchange is not None
         try:
-            has_more = self._exchange.throw(error) if error else next(self._exchange)
+            self._has_more = next(self._exchange)
         except StopIteration as end:
-            is_well = end.value
-        except BaseException:  # such as a KeyboardInterrupt
-            self._end(is_well=False)
-            raise
-        else:
-            self._timer = self._loop.call_later(time_for_a_batch(), self._ready, has_more, TimeoutError)
-            self._loop.add_reader(self._socket, self._ready, has_more)
-            if has_more:
-                self._loop.add_writer(self._socket, self._ready, has_more)
+            self._deliver(is_well=end.value)
+            return False
+        self._watched, self._heard_at = self._socket, time.monotonic()
+        self._loop.add_reader(self._socket, self._ready)
+        if self._has_more:
+            self._loop.add_writer(self._socket, self._ready)
+        return True
+
+    def _ready(self) -> None:
+        self._stop_watching()
+        if not self._is_waiting_after_a_step():
+            self._next()
+
+    def _stop_watching(self) -> None:
+        if self._watched is not None:
+            self._loop.remove_reader(self._watched)
+            if self._has_more:
+                self._loop.remove_writer(self._watched)
+            self._watched = None
+
+    def _look_in(self) -> None:
+        """It ends a lane that has gone silent, whether its server has or an interrupt cut one of its steps short."""
+        if self._watched is not None and _is_ready_within(0, self._watched, has_more=self._has_more):
+            self._ready()  # it was the loop that was slow
+        if self._lanes.get(self._loop) is not self:
             return
-        self._end(is_well=is_well)
+        if (left := self._heard_at + time_for_a_batch() - time.monotonic()) > 0:
+            self._timer = self._loop.call_later(left, self._look_in)
+            return
+        self._stop_watching()
+        if self._exchange:
+            with contextlib.suppress(StopIteration, TimeoutError):
+                self._exchange.throw(TimeoutError)
+        self._deliver(is_well=False)
+        self._end()
 
-    def _ready(self, had_more: bool, error: type[Exception] | None = None) -> None:
-        self._timer.cancel()
-        self._loop.remove_reader(self._socket)
-        if had_more:
-            self._loop.remove_writer(self._socket)
-        self._step(error)
-
-    def _end(self, *, is_well: bool) -> None:
+    def _deliver(self, *, is_well: bool) -> None:
         wake(ticket.arrival for ticket in self._tickets + ([] if is_well else turn_away(self.waiting.popleft)))
-        self._next()
+
+    def _end(self) -> None:
+        self._lanes.pop(self._loop, None)
+        self._timer.cancel()
 
 
 def _settle(wire: Wire, batch: list[Ticket]) -> Exchange[None]:
-    """Its writes are one transaction, in which one that is called off has changed nothing.
+    """Its writes are one transaction, in one round trip, so no lock is held while an event loop is busy elsewhere.
 
-    That holds by itself for a single statement. For several it has to be checked, which takes a second round trip.
+    A single statement that is called off has changed nothing. One of several has to fail the whole transaction. Its
+    call then goes on alone, and the rest are sent again.
     """
-    queries = [ticket for ticket in batch if ticket.sync is None]
-    writes = [ticket for ticket in batch if ticket.sync is not None]
-    while queries or writes:
-        is_checked = any(len(ticket.statements) > 1 for ticket in writes)
-        opening = _opening(wire, writes, is_checked=is_checked)
-        statements = [statement[:2] for ticket in (*queries, *writes) for statement in ticket.statements]
-        results = iter((yield from wire.exchange([*opening, *statements]))[len(opening) :])
-        for ticket in queries:  # they came first, so they saw nothing that may yet be rolled back
-            ticket.reply = wire.rows(ticket.statements[0].sql, next(results))
-        tried = [(it, *_outcome(it, results)) for it in writes]
-        if is_checked:
-            is_spoilt = any(has_changed and not is_made for _, is_made, has_changed in tried)
-            yield from wire.exchange([("ROLLBACK" if is_spoilt else "COMMIT", ())])
-            if is_spoilt and len(writes) > 1:  # one that failed may have lost to a neighbour, so it asks again alone
-                for ticket, is_made, _ in tried:
-                    ticket.is_harmless = not is_made
-                queries, writes = [], [ticket for ticket, is_made, _ in tried if is_made]
-                continue
-        for ticket, is_made, _ in tried:
-            ticket.reply = is_made
-        return
+    queries = [ticket for ticket in batch if ticket.is_query]
+    writes = [ticket for ticket in batch if not ticket.is_query]
+    for _ in range(_MOST_SENDINGS):
+        opening = _opening(wire, writes)
+        owned = [(ticket, command) for ticket in (*queries, *writes) for command in _commands(ticket)]
+        loser = None
+        try:
+            results = (yield from wire.exchange([*opening, *(command for _, command in owned)]))[len(opening) :]
+        except Refused as refusal:
+            if _LOST_RACE.encode() not in refusal.message:
+                raise
+            results = refusal.results[len(opening) :]
+            loser = owned[len(results)][0]
+        for ticket, result in zip(queries, results, strict=False):  # they came first, so saw nothing uncommitted
+            ticket.reply = wire.rows(ticket.statements[0].sql, result)
+        if loser is None:
+            for (ticket, _), result in zip(owned[len(queries) :], results[len(queries) :], strict=True):
+                first, *more = ticket.statements
+                ticket.reply = bool(more or result.command_tuples or not first.required)
+            return
+        loser.is_harmless, queries = True, []
+        if not (writes := [ticket for ticket in writes if ticket is not loser]):
+            return
+    for ticket in writes:
+        ticket.is_harmless = True
 
 
-def _opening(wire: Wire, writes: list[Ticket], *, is_checked: bool) -> list[Command]:
+def _opening(wire: Wire, writes: list[Ticket]) -> list[Command]:
     settings = [] if wire.has_session else [_LIMITS.format("true")]
     settings += [DURABILITY[any(ticket.sync for ticket in writes)]] if writes else []
-    return [(sql, ()) for sql in ["BEGIN"] * is_checked + [f"SELECT {', '.join(settings)}"] * bool(settings)]
+    return [(f"SELECT {', '.join(settings)}", ())] if settings else []
 
 
-def _outcome(ticket: Ticket, results: Any) -> tuple[bool, bool]:
-    """Whether each statement that had to touch a row did, and whether any did."""
-    counts = [result.command_tuples for result in itertools.islice(results, len(ticket.statements))]
-    is_made = all(count or not statement.required for statement, count in zip(ticket.statements, counts, strict=True))
-    return is_made, any(counts)
+def _commands(ticket: Ticket) -> list[Command]:
+    is_one_of_several = len(ticket.statements) > 1
+    return [(_or_fail(it.sql) if is_one_of_several and it.required else it.sql, it.params) for it in ticket.statements]
+
+
+@lru_cache(maxsize=512)
+def _or_fail(sql: str) -> str:
+    """Plain SQL can raise no error of its own, so this makes one that explains itself in the server's log."""
+    check = f"CAST(CASE count(*) WHEN 0 THEN '{_LOST_RACE}' ELSE '1' END AS int)"
+    return f"WITH touched AS ({sql} RETURNING 1) SELECT {check} FROM touched"

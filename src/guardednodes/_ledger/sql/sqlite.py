@@ -136,11 +136,11 @@ class _SQLite(ForkAware):
 
     def _carry(self, batch: list[Ticket]) -> bool:
         def work(connection: Connection) -> None:
-            if queries := [ticket for ticket in batch if ticket.sync is None]:
+            if queries := [ticket for ticket in batch if ticket.is_query]:
                 connection.check()
                 for ticket in queries:
                     ticket.reply = connection.sqlite.execute(*ticket.statements[0][:2]).fetchall()
-            if writes := [ticket for ticket in batch if ticket.sync is not None]:
+            if writes := [ticket for ticket in batch if not ticket.is_query]:
                 counts = _write(connection, [it.statements for it in writes], sync=any(it.sync for it in writes))
                 for ticket, count in zip(writes, counts, strict=True):
                     ticket.reply = count is not None

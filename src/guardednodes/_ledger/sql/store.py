@@ -20,6 +20,7 @@ from ..._model.folding import FOLDED, PAGE_PREFIX_LENGTH, PAGES
 from ..._model.predicates import UNDOABLE, UNFINISHED
 from ..._model.record import Record, Status
 from ..._model.stops import STOPS
+from ..forks import ForkAware
 from ..patience import Patience, Wait, time_for_a_batch
 from ..store import Found, Saving, Selection, Session, Swap
 from . import open_entries, sessions
@@ -41,7 +42,7 @@ _NAMES = tuple(f'"{_STORED_AS.get(name, name)}"' for name in Record._fields[:COL
 _UNSTORED = tuple(Record._field_defaults.get(name, object()) for name in Record._fields[:COLUMN_COUNT])
 
 
-class SqlStore:
+class SqlStore(ForkAware):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.where, self.threads = database.where, database.threads
@@ -58,6 +59,11 @@ class SqlStore:
         self._columns = ", ".join([*_NAMES, annex, stops])
         self._small_columns = ", ".join([*(small.get(name, name) for name in _NAMES), annex, stops])
         self._marked = open_entries.by_mark(database.dialect)
+        super().__init__()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._callers.clear()
 
     def close(self) -> None:
         self.database.close()
@@ -93,17 +99,26 @@ class SqlStore:
         if ticket is None or ticket.reply is None:
             return self._found(self._patience.call(partial(self.database.query, *select[:2]), since), marks)
         self._patience.note_answer(is_write=False)
-        return self._found(ticket.reply, marks)
+        return self._found(ticket.reply, marks, ticket.boarded_at)
 
-    def _found(self, rows: list[Row], marks: Sequence[str]) -> Found:
+    def _found(self, rows: list[Row], marks: Sequence[str], asked_at: float | None = None) -> Found:
         start = 1 + len(marks)
         now, *values = rows[0][:start] if rows else [None] * start
         if now is None:
             now = self.clock()
         else:
-            self._offset = now - time.monotonic()
+            self._set_clock(now, asked_at)
         records = {row[start]: record_of(row[start:]) for row in rows if row[start] is not None}
         return Found(records, {id: value for id, value in zip(marks, values, strict=True) if value is not None}, now)
+
+    def _set_clock(self, now: float, asked_at: float | None) -> None:
+        """A batch's answer may have lain unread behind a busy event loop, and must not set the clock back by that.
+
+        It was given at some time since `asked_at`, so the clock moves only as far as is needed to agree with it.
+        """
+        least = now - time.monotonic()
+        most = least if asked_at is None else now - asked_at
+        self._offset = most if self._offset is None else min(max(self._offset, least), most)
 
     def save(self, swaps: Sequence[Swap], marks: Sequence[Mark], since: float | None = None, *, sync: bool) -> bool:
         statements = self._to_sql(swaps, marks)
@@ -163,7 +178,7 @@ class SqlStore:
                 return True
             return wait.may_have_landed and self._has_landed(swaps, marks, wait, sync=sync)
 
-        return self._patience.call(trip, since, is_write=True, is_repeat=bool(ticket and ticket.withdraw()))
+        return self._patience.call(trip, since, is_write=True, is_repeat=bool(ticket and not ticket.withdraw()))
 
     def _to_sql(self, swaps: Sequence[Swap], marks: Sequence[Mark]) -> list[Statement]:
         """Everyone locks rows in the same order."""

@@ -122,7 +122,7 @@ class _Watchdog(ForkAware):
             if now >= watch.cancel_at and not watch.has_fired:
                 watch.has_fired, watch.ends = True, max(watch.ends, now + _TIME_TO_CANCEL / 2)
                 with contextlib.suppress(LedgerError):
-                    threads.Aside(partial(_cancel, connection))
+                    threads.Aside(partial(cancel, connection))
             elif now >= watch.ends:
                 with contextlib.suppress(OSError):
                     copy.shutdown(socket.SHUT_RDWR)
@@ -139,7 +139,7 @@ def _copy_of(descriptor: int) -> socket.socket:
     return socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM)
 
 
-def _cancel(connection: Connection[Any] | None) -> None:
+def cancel(connection: Connection[Any] | None) -> None:
     from psycopg import capabilities
 
     if connection and capabilities.has_cancel_safe():  # an older libpq's way can hang

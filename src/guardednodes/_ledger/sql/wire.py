@@ -6,12 +6,14 @@ and an event loop drive the same code.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from .database import Row
+from .watchdog import cancel
 
 if TYPE_CHECKING:
     from psycopg import Connection
@@ -25,11 +27,17 @@ _BINARY = 1
 
 
 class Refused(Exception):
-    """The server answered with an error, so nothing of that transaction is committed."""
+    """The server answered with an error, so nothing of that transaction is committed.
+
+    `results` are those of the statements before it.
+    """
+
+    def __init__(self, results: list[PGresult], message: bytes) -> None:
+        self.results, self.message = results, message
 
 
 class Wire:
-    """A connection that is used for nothing else. After any exception it must be closed.
+    """A connection that is used for nothing else. After any exception but `Refused` it must be closed.
 
     Through a pooler it has no session of its own, so it prepares nothing.
     """
@@ -42,14 +50,21 @@ class Wire:
         self._status, self._loader = pq.ExecStatus, adapt.Transformer(connection)
         self._loaded: str | None = None  # the query whose columns the loader knows
         self._names: dict[str, bytes] = {}
+        self._serials = itertools.count()
         self._pq.enter_pipeline_mode()
 
     def close(self) -> None:
         self._pq.finish()
 
+    def give_up(self) -> None:
+        """Close it, and stop its backend, which may be waiting for a replica and would not notice. This blocks."""
+        with contextlib.suppress(Exception):
+            cancel(self._connection)
+        self.close()
+
     def exchange(self, commands: Sequence[Command]) -> Exchange[list[PGresult]]:
-        """They are one transaction, unless they say otherwise."""
-        is_wanted = [it for command in commands for it in self._send(*command)]
+        """They are one transaction."""
+        preparing = [it for command in commands for it in self._send(*command)]
         self._pq.pipeline_sync()
         while self._pq.flush():
             yield True
@@ -65,23 +80,29 @@ class Wire:
                 break
             else:
                 results.append(result)
-        if any(result.status == self._status.FATAL_ERROR for result in results):
-            raise Refused
-        return list(itertools.compress(results, is_wanted))
+        own: list[PGresult] = []
+        for number, result in enumerate(results):
+            if result.status == self._status.FATAL_ERROR:
+                for sql in filter(None, preparing[number:]):  # the server passed over these
+                    del self._names[sql]
+                raise Refused(own, result.error_message)
+            if not preparing[number]:
+                own.append(result)
+        return own
 
-    def _send(self, sql: str, params: Sequence[Any]) -> tuple[bool, ...]:
-        """For each result that this will have, whether it is the statement's own."""
+    def _send(self, sql: str, params: Sequence[Any]) -> tuple[str | None, ...]:
+        """For each result that this will have, the SQL that it prepares, or None if it is the statement's own."""
         formats = [isinstance(value, str | bytes) for value in params]  # as text, a NUL would cut one short
         values = [value if value is None or type(value) is bytes else _spelt(value) for value in params]
         is_new = sql not in self._names
         if is_new and not (self.has_session and len(self._names) < _MOST_PREPARED):
             self._pq.send_query_params(_numbered(sql), values, None, formats, _BINARY)
-            return (True,)
+            return (None,)
         if is_new:
-            self._names[sql] = b"guardednodes_%d" % len(self._names)
+            self._names[sql] = b"guardednodes_%d" % next(self._serials)
             self._pq.send_prepare(self._names[sql], _numbered(sql))
         self._pq.send_query_prepared(self._names[sql], values, formats, _BINARY)
-        return (False, True) if is_new else (True,)
+        return (sql, None) if is_new else (None,)
 
     def rows(self, sql: str, result: PGresult) -> list[Row]:
         self._loader.set_pgresult(result, set_loaders=sql != self._loaded)
