@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from support import missing, new_ledger_on, postgres
@@ -19,6 +20,16 @@ os.environ.pop("LANGGRAPH_AES_KEY", None)
 def pytest_xdist_auto_num_workers():
     """More than there are cores, since many tests mostly wait, for a lease or a deadline."""
     return min((os.cpu_count() or 1) + 2, 12)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Outside tests/ledger, a run through PgBouncer counts as slow too."""
+    for item in items:
+        parameters, marker = item.name.partition("[")[2], item.get_closest_marker("slow_except")
+        is_pooled = "pgbouncer" in parameters and item.path.parent.name != "ledger"
+        if is_pooled or (marker and not re.search(marker.args[0], parameters)):
+            item.add_marker("slow")
 
 
 @pytest.fixture(params=["sync", "async"])

@@ -42,6 +42,7 @@ def test_the_charge_demo_from_a_built_wheel_outside_the_checkout(tmp_path):
 
 
 @pytest.mark.parametrize(("which", "claims"), [("release", 20), ("mirror", 11), ("agent", 10)])
+@pytest.mark.slow_except("release")
 def test_the_other_demos_through_the_script(which, claims, tmp_path):
     shown = demo(tmp_path / "run", os.path.join(sysconfig.get_path("scripts"), "guardednodes"), "demo", which)
     assert (shown.count("\n  yes  "), shown.count("\n  NO ")) == (claims, 0)
@@ -64,6 +65,7 @@ def test_the_agent_demo_says_what_to_install_if_langchain_is_missing():
         ("agent", "guardednodes._demo.agent.current_key"),
     ],
 )
+@pytest.mark.slow_except("release")
 def test_a_demo_fails_if_a_claim_does(which, broken, monkeypatch, capsys, caplog):
     caplog.set_level("INFO", "guardednodes")  # puts back the level that the demo sets
     monkeypatch.setattr(broken, lambda *args: None)

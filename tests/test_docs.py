@@ -25,6 +25,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.slow_except("^(?!testing)")
 def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, request):
     code = "\n".join(blocks(page, "python"))
     (tmp_path / "page.py").write_text(code)

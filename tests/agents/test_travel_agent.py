@@ -78,12 +78,14 @@ def test_it_runs_as_a_script():
 
 # A case takes half a second, so each conversation is tried in one mode.
 @pytest.mark.parametrize("mode", ["async"], indirect=True)
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_part_of_a_trip(build):
     report = crash_test(build, say("Book a trip to Lisbon."), observe=journal)
     assert {case.outcome for case in report.cases} == {"safe"}, report
 
 
 @pytest.mark.parametrize("mode", ["sync"], indirect=True)
+@pytest.mark.slow
 def test_no_fault_breaks_the_rollback_of_a_trip_whose_car_is_sold_out(build):
     """Undos are netted off: where time travel or a second worker asks the model anew, it tries the trip anew."""
     report = crash_test(build, say("Book a trip to Oslo."), observe=standing)
@@ -94,6 +96,7 @@ def test_no_fault_breaks_the_rollback_of_a_trip_whose_car_is_sold_out(build):
 
 
 @pytest.mark.parametrize("fault", ["kill after", "redelivery", "two workers"])
+@pytest.mark.slow_except("^sync-kill")
 def test_a_fault_in_a_cancellation_neither_repeats_nor_loses_it(build, fault):
     only, earlier = f"{fault} @ travel.hotel:undo effect #1", [say("Book a trip to Lisbon.")]
     report = crash_test(build, say("Cancel all that."), observe=journal, earlier=earlier, only=only)

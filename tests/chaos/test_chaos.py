@@ -7,6 +7,7 @@ from .run import WEIGHTS, run
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_nothing_is_repeated_or_lost_outside_the_stated_exceptions():
     if not postgres.find("initdb"):
         missing("Postgres is not installed.")

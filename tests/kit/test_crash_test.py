@@ -88,6 +88,7 @@ def test_it_finds_the_hand_written_flags_double_charge_and_leaves_nothing(tmp_pa
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow_except("^async")
 def test_it_passes_the_guarded_version(mode):
     def build(folder, saver):
         return cycles(charge_node(far(folder), ledger(folder), mode, dedupes_for=DAY), saver)
@@ -101,6 +102,7 @@ def test_it_passes_the_guarded_version(mode):
 
 
 @pytest.mark.parametrize("on_doubt", ["raise", "interrupt"])
+@pytest.mark.slow_except("raise")
 def test_a_ledger_alone_stops_in_doubt_which_is_ok(on_doubt):
     def observe(folder):  # it raises until there is a charge
         return charges(folder)[0], len(charges(folder))
@@ -144,6 +146,7 @@ def test_it_finds_an_effect_that_is_lost(observe):
 
 
 @pytest.mark.parametrize("answers", [["yes", True], lambda question: "yes" if question == "go on?" else True])
+@pytest.mark.slow
 def test_scripted_answers_and_a_subgraph(answers):
     def build(folder, saver):
         def ask(state):
@@ -160,6 +163,7 @@ def test_scripted_answers_and_a_subgraph(answers):
 
 
 @pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.slow
 def test_a_plan_forward_and_backward(fails):
     def build(folder, saver):
         world = World(far(folder), ledger(folder), Mode("sync"))
@@ -173,6 +177,7 @@ def test_a_plan_forward_and_backward(fails):
     assert (outcomes(report), "a:undo effect #1" in {case.place for case in report.cases}) == ({"safe"}, fails)
 
 
+@pytest.mark.slow
 def test_an_agent():
     class Stateless(Model):
         def _generate(self, messages, *args, **kwargs):
@@ -349,6 +354,7 @@ def test_answers_go_on_from_those_of_earlier_inputs():
     assert outcomes(report) == {"safe"} and "time travel" not in str(report)  # no checkpoint is kept to go back to
 
 
+@pytest.mark.slow
 def test_second_faults_follow_their_seed_and_their_budget():
     def pairs(**options):
         return [
@@ -448,6 +454,7 @@ def test_what_an_agents_model_is_told_counts_as_if_it_were_raised(guard, case, o
     assert outcomes(report) == {outcome}, report
 
 
+@pytest.mark.slow
 def test_a_write_that_only_some_runs_make_is_no_failure(tmp_path):
     class Twice(Model):
         def _generate(self, messages, *args, **kwargs):

@@ -191,6 +191,7 @@ def test_a_transaction_runs_on_the_database_that_it_is_given(tmp_path, productio
 
 
 @pytest.mark.parametrize("through", ["driver", "engine"])
+@pytest.mark.slow_except("^sync-driver")
 def test_a_transaction_on_postgres_also_in_crash_test(through, mode, production, production_url, postgres_url):
     table = f"paid_{os.urandom(6).hex()}"
     make = create_async_engine if mode.is_async else sqlalchemy.create_engine

@@ -8,7 +8,9 @@ from guardednodes import SQLiteLedger
 from guardednodes.testing import crash_test
 
 ARGUMENTS = ("dedupes_for=", "reconcile=", "in_flight_for=", "not_applied=")
-each_graph = pytest.mark.parametrize("name", GRAPHS)
+each_graph = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] if n % 9 else []) for n, name in enumerate(GRAPHS)]
+)
 
 
 def report_on(name, folder, *, fixed):

@@ -164,6 +164,7 @@ def test_a_late_timeout_after_a_newer_refusal_is_a_doubt(far, ledger, make, froz
 
 
 @pytest.mark.parametrize("settled_by", ["dismiss", "rollback", "commit"])
+@pytest.mark.slow_except("sqlite")
 def test_a_success_after_its_rollback_closed_is_logged_and_listed_until_settled(
     settled_by, far, opener, make, given_up
 ):

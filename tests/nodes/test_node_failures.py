@@ -60,6 +60,7 @@ def test_death_before_the_first_checkpoint_then_submitted_again(dies, second_thr
 
 
 @pytest.mark.usefixtures("as_other_processes")
+@pytest.mark.slow_except("^async-postgres")
 def test_a_slow_node_is_dispatched_again_while_the_first_is_alive(mode, far, opener):
     started = threading.Event()
     far.before.append(lambda: (started.set(), time.sleep(2.5)))  # for longer than its lease

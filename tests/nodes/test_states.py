@@ -265,6 +265,7 @@ def test_partials_are_named_after_their_functions():
     assert list(StateGraph(Order).add_sequence(nodes).nodes) == ["charge", "ship"]
 
 
+@pytest.mark.slow
 def test_the_tests_that_serialise_pass_in_strict_mode_too():
     files = ["nodes/test_types_in_strict_mode.py", "nodes/test_node_shapes.py", "functions/test_function_results.py"]
     files += ["nodes/test_flags.py", "tools/test_results.py", "tools/test_replayed_handoffs.py", "nodes/test_keys.py"]

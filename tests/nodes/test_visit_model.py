@@ -159,6 +159,7 @@ class Simulation:
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.usefixtures("as_other_processes")
+@pytest.mark.slow_except("both")
 def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     crashed_at, events = set(), set()

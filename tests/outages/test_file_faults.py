@@ -45,6 +45,7 @@ def path(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the lock that survives a copy")
+@pytest.mark.slow_except("^sync")
 def test_a_worker_that_copies_its_own_files_goes_on_and_repeats_nothing(mode, far, path, tmp_path):
     node, orders = charge_node(far, SQLiteLedger(path), mode), ["0"]
     deliver(node, mode, orders)
@@ -59,6 +60,7 @@ def test_a_worker_that_copies_its_own_files_goes_on_and_repeats_nothing(mode, fa
 
 
 @pytest.mark.parametrize("then", ["close", "fork", "exit"])
+@pytest.mark.slow
 def test_where_a_copy_does_cost_the_log_nothing_more_is_sent_and_nothing_is_damaged(then, far, path, tmp_path):
     code = f"""
 import os, pathlib, shutil, sys, guardednodes

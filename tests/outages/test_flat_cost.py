@@ -48,6 +48,7 @@ def events(entry):
 
 
 @pytest.mark.parametrize("opener", ["sqlite", "postgres"], indirect=True)
+@pytest.mark.slow
 def test_the_five_thousandth_try_writes_no_more_than_the_hundredth(far, written):
     ledger, sizes = written
     node = charge_node(far, ledger, not_applied=PermissionError, in_flight_for=NOW)
@@ -63,6 +64,7 @@ def test_the_five_thousandth_try_writes_no_more_than_the_hundredth(far, written)
     assert len(entry.history) - 1 + entry.history[1]["dropped"] == 2 * 5001 + 1
 
 
+@pytest.mark.slow_except("sqlite")
 def test_every_verdict_and_decision_stays_however_many_there_are_until_a_prune(far, written):
     ledger, sizes = written
     recovery = Reversible(lambda entry: far.send("undo") and None)
@@ -86,6 +88,7 @@ def test_every_verdict_and_decision_stays_however_many_there_are_until_a_prune(f
     assert (ledger.prune(NOW), store.query(pages), ledger.get(entry.id).history) == (101, [(0,)], ())
 
 
+@pytest.mark.slow
 def test_folding_changes_no_answer_that_the_protocol_takes_from_a_history():
     def answers(record):
         had = [history.has_had(record, (kind,), n) for kind in Event for n in (1, record.attempts)]
@@ -122,6 +125,7 @@ print(rss("VmHWM") - before, file=sys.stderr)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.slow
 def test_listing_large_entries_holds_none_of_their_payloads_and_the_library_one_at_a_time(database, request, tmp_path):
     where, blob, count = new_ledger_on(database, request, tmp_path), bytes(4 * MB), 25
 

@@ -65,6 +65,7 @@ def test_when_open_connections_go_silent_renewal_moves_to_a_new_one(mode, far, p
 
 
 @pytest.mark.parametrize(("delay", "goes_silent"), [(0.15, False), (0.1, True)])
+@pytest.mark.slow_except("True")
 def test_a_lease_of_only_a_dozen_round_trips_is_kept(delay, goes_silent, far, proxy):
     ledger = proxy.open(**SHORT)
     ledger.get("0")
@@ -76,6 +77,7 @@ def test_a_lease_of_only_a_dozen_round_trips_is_kept(delay, goes_silent, far, pr
 
 
 @pytest.mark.parametrize("how", ["LOCK TABLE {} IN EXCLUSIVE MODE", "SELECT FROM {} FOR UPDATE"])
+@pytest.mark.slow_except("^async")
 def test_a_lock_that_outlasts_the_lease_costs_a_live_holder_nothing(how, mode, far, opener, locked):
     if how.startswith("SELECT") and ("schema" not in opener.where or mode.is_async):
         how = "LOCK TABLE {}"  # it stops reads too, where the database can
@@ -143,6 +145,7 @@ def test_a_sweep_watches_many_leases_together(far, opener, caplog):
 
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
 @pytest.mark.parametrize("by", ["sweep", "redelivery"])
+@pytest.mark.slow
 def test_a_dead_hosts_many_effects_are_taken_over_across_a_slow_link(by, far, proxy):
     orders, ledger = range(200), proxy.direct(**SHORT)
     on_another_host(far, *(partial(charge_node(far, ledger), {"order_id": n}) for n in orders))
@@ -204,6 +207,7 @@ def test_renewal_shares_the_calls_connection_when_the_server_allows_no_other(far
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
+@pytest.mark.slow
 def test_ten_thousand_async_effects_in_flight_lose_no_lease_with_postgres_3_ms_away(proxy):
     count, lease, sent = 10_000, 8.0, []
     stop, lapses = FORK.Event(), FORK.RawValue("i")

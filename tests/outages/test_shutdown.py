@@ -68,6 +68,7 @@ def test_an_effect_on_a_loop_that_is_closed_becomes_a_doubt_and_is_renewed_no_mo
 
 @pytest.mark.parametrize("after", [0, 1.5], ids=["in a batch", "on a thread"])
 @pytest.mark.parametrize("is_kept", [True, False], ids=["task kept", "task dropped"])
+@pytest.mark.slow_except("dropped")
 def test_calls_that_wait_for_the_ledger_when_their_loop_closes_end_as_they_really_did(
     after, is_kept, far, opener, locked
 ):
@@ -95,6 +96,7 @@ def test_calls_that_wait_for_the_ledger_when_their_loop_closes_end_as_they_reall
     assert (far.effects, list(ledger.check())) == (["sent", "unsent"], [])
 
 
+@pytest.mark.slow_except("async-postgres")
 def test_a_call_on_another_thread_is_recorded_though_the_interpreter_is_exiting(mode, far, opener):
     code = """
 async def asynchronous(state):
@@ -115,6 +117,7 @@ sending.wait()
     assert (worker.returncode, far.effects, statuses(opener())) == (0, ["A", "B"], ["done", "done"])
 
 
+@pytest.mark.slow_except("^sync-sqlite")
 def test_an_effect_on_a_daemon_thread_does_not_hold_the_exit_up_and_becomes_a_doubt(mode, far, opener):
     code = """
 async def asynchronous(state):
@@ -135,6 +138,7 @@ sending.wait()
     assert (worker.returncode, [entry.status for entry in opener().check()]) == (0, ["in_doubt"])
 
 
+@pytest.mark.slow_except("^sync")
 def test_a_sigterm_handler_can_close_the_ledger_in_the_middle_of_a_call(mode, far, opener, locked):
     code = """
 signal.signal(signal.SIGTERM, lambda *_: (ledger.close(), print("closed", flush=True), sys.exit(0)))
@@ -172,12 +176,14 @@ def interrupt_often(far, ledger, handler):
 
 
 @pytest.mark.parametrize("handler", ["raises", "closes"])
+@pytest.mark.slow_except("raises")
 def test_signals_at_any_moment_lose_no_connection_and_repeat_nothing(handler, far, opener):
     ledger = opener()
     handle = signal.default_int_handler if handler == "raises" else lambda *_: ledger.close()
     assert finish(start(interrupt_often, far, ledger, handle)) == 0
 
 
+@pytest.mark.slow
 def test_interrupts_do_not_drain_the_users_pool(far, postgres_url):
     def work():
         with ConnectionPool(postgres_url, min_size=2) as pool:

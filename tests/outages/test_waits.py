@@ -63,6 +63,7 @@ def assert_all_failed_in_time(ended):
     assert max(seconds for _, seconds in ended) < PROMISED
 
 
+@pytest.mark.slow_except("postgres")
 def test_each_caller_of_a_locked_ledger_fails_within_ten_seconds_and_leaves_nothing_behind(
     far, opener, locked, request
 ):
@@ -81,6 +82,7 @@ def test_each_caller_of_a_locked_ledger_fails_within_ten_seconds_and_leaves_noth
 
 
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
+@pytest.mark.slow
 def test_reads_that_get_through_slowly_earn_the_callers_of_a_locked_ledger_no_more_time(far, proxy, postgres_url):
     (ledger := proxy.open()).get("0")  # its set-up is ten answered round trips, which rightly earn time
     proxy.set_delay(0.3)
@@ -111,6 +113,7 @@ def test_a_queues_extra_time_is_taken_back_from_a_call_that_has_left_the_queue(m
 
 
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
+@pytest.mark.slow
 def test_each_caller_of_a_silent_server_fails_within_ten_seconds(far, proxy):
     charge_node(far, ledger := proxy.open())(ORDER)
     proxy.silence(new_too=True)
@@ -120,6 +123,7 @@ def test_each_caller_of_a_silent_server_fails_within_ten_seconds(far, proxy):
     assert len(far.effects) == len(set(far.effects)) == 221
 
 
+@pytest.mark.slow
 def test_each_caller_of_a_dead_server_behind_pgbouncer_fails_within_ten_seconds(far, own_postgres, pgbouncer_url):
     with postgres.pgbouncer(own_postgres.url) as url, PostgresLedger(url) as ledger:
         charge_node(far, ledger)(ORDER)
@@ -171,6 +175,7 @@ def test_a_long_queue_for_a_ledger_that_answers_is_no_outage(far, opener, monkey
 
 
 @pytest.mark.parametrize("opener", ["postgres"], indirect=True)
+@pytest.mark.slow
 def test_calls_on_locked_rows_fail_within_ten_seconds_though_others_get_through(far, opener, locked):
     node = charge_node(far, opener(), Mode("async"), not_applied=PermissionError)
 

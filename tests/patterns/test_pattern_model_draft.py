@@ -28,6 +28,7 @@ def graph(pattern, api, ledger):
     return pattern.build(model(), api.client(), ledger)
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_reply(pattern, api):
     def build(folder, checkpointer):
         return pattern.build(model(f"worker {os.getpid()}"), api.client(), ledger_in(folder), checkpointer)

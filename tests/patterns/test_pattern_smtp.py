@@ -107,6 +107,7 @@ def reply(result, verdict):
     return Command(resume=answer(asked(result), verdict))
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_an_email_though_some_stop_in_doubt(pattern, mailbox):
     report = crash_test(
         lambda folder, checkpointer: pattern.build(mailbox.connect, ledger_in(folder), checkpointer),

@@ -36,6 +36,7 @@ def shop(request, pattern, tmp_path):
     engine.dispose()
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_row(pattern):
     def engine_in(folder):  # with no pool, no connection is open when crash_test forks
         return engine_on(folder / "shop.db", poolclass=sqlalchemy.NullPool)

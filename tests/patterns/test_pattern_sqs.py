@@ -83,6 +83,7 @@ def in_doubt(graph, sqs, monkeypatch):
         graph.invoke(SHIPMENT)
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_message(pattern, queue):
     report = crash_test(
         lambda folder, checkpointer: pattern.build(queue.client(), queue.url, ledger_in(folder), checkpointer),

@@ -36,6 +36,7 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize(("text", "raises"), [(EXPORT["text"], ()), ("", RolledBack)], ids=["promoted", "discarded"])
+@pytest.mark.slow
 def test_no_fault_loses_a_file_or_leaves_a_stage(text, raises):
     local = {"reset": prepare, "lands_after": timedelta(0)}
     assert_all_safe(crash_test(build, {**EXPORT, "text": text}, observe=files, raises=raises, **local))

@@ -62,6 +62,7 @@ def charge_entry(ledger):
 
 
 @pytest.mark.parametrize("can_ship", [True, False], ids=["committed", "refunded"])
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_payment_or_its_refund(build, rejecting, stripe, can_ship):
     stops(rejecting, RolledBack)  # the SDK imports its parts on first use, which each forked worker would do again
     report = crash_test(

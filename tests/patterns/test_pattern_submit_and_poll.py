@@ -21,6 +21,7 @@ def graph(pattern, api, ledger, checkpointer):
     return pattern.build(api.client(), ledger, checkpointer)
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_job(pattern, api):
     def reset():
         api.reset()

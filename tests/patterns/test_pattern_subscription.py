@@ -22,6 +22,7 @@ def deliver(pattern, api, ledger, checkpointer, thread_config):
     return lambda *args: graph.invoke(job(*args), thread_config)["total"]
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_charge(pattern, api):
     report = crash_test(
         lambda folder, checkpointer: pattern.build(api.client(), ledger_in(folder), checkpointer),

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
+import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from support.far_end import FarEnd
 from support.modes import attempt, thread
@@ -101,6 +102,7 @@ def play(seed, world, mode):
     return {"done" if succeeded else "restored", *crashed_in}
 
 
+@pytest.mark.slow
 def test_the_world_ends_fully_done_or_restored(mode, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     monkeypatch.setattr(drivers, "hook", Chaos())

@@ -11,6 +11,7 @@ from typing import Annotated, TypedDict
 import pydantic
 import pytest
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import EphemeralValue
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from support.modes import Mode, attempt, thread
@@ -158,6 +159,23 @@ def test_a_breakpoint_can_edit_the_state_and_does_not_hold_up_a_rollback(world, 
     assert mode.invoke(graph, None, thread())["c"] is True
 
 
+def test_an_edit_of_the_state_after_a_step_has_failed_still_leads_to_the_rollback(world, mode, checkpointer):
+    graph = Plan(world.steps("abc")).compile(Job, checkpointer=checkpointer, interrupt_after=["b"])
+    world.before["+b"] = [Refused()]
+    mode.invoke(graph, JOB, thread())
+    mode.call(graph.aupdate_state if mode.is_async else graph.update_state, thread(), {"amount": 2}, as_node="b")
+    with pytest.raises(RolledBack):
+        mode.invoke(graph, None, thread())
+    assert world.journal == "+a -a"
+
+
+def test_a_step_does_not_make_langgraph_copy_a_channel_for_every_other_step(world, mode, monkeypatch):
+    copies, copy = [], EphemeralValue.copy
+    monkeypatch.setattr(EphemeralValue, "copy", lambda channel: copies.append(1) or copy(channel))
+    mode.invoke(Plan(world.steps([f"s{n}" for n in range(30)])).compile(Job), JOB)
+    assert (len(world.far.effects), len(copies) < 5 * 30) == (30, True)
+
+
 @dataclasses.dataclass
 class DataJob:
     order_id: str
@@ -215,6 +233,7 @@ def test_a_plan_with_no_ledger_at_all(mode, far, run):
     assert far.effects == ["upsert"] * 2
 
 
+@pytest.mark.slow_except("^sync")
 def test_200_steps_run_and_roll_back_with_no_recursion_limit_set(world, run):
     names = [f"s{n}" for n in range(200)]
     world.before["+s199"] = [Refused()]

@@ -2,6 +2,7 @@
 
 import csv
 
+import pytest
 from celery_shop import blocks, open_shop, times_out
 
 from guardednodes import PostgresLedger
@@ -48,6 +49,7 @@ def fill_in_the_verdicts(path, emails):
         sheet.writerows({**row, "verdict": "applied" if row["key"] in sent else "not_applied"} for row in rows)
 
 
+@pytest.mark.slow
 def test_the_runbook_finishes_every_order_with_one_charge_and_one_email(tmp_path, own_postgres):
     steps = blocks("runbook.md", "sh", "After an outage")
     exports, *commands = "".join(steps).splitlines()

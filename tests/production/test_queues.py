@@ -19,6 +19,7 @@ def shop(tmp_path, own_postgres):
         yield shop
 
 
+@pytest.mark.slow
 def test_the_pages_commands_fulfil_an_order(shop):
     (commands,) = blocks("queues.md", "sh", "Celery with Redis")
     set_up, submit, work = commands.splitlines()
@@ -53,6 +54,7 @@ def test_a_delivery_that_meets_a_running_effect_is_retried_and_one_that_comes_la
     assert shop.api.orders_in("charges") == shop.api.orders_in("emails") == ["A-1"]
 
 
+@pytest.mark.slow
 def test_a_job_outlasts_the_database_and_a_lost_reply_but_a_refusal_ends_it(shop, own_postgres):
     shop.api.faults["charges", "lost"] = times_out(lands=True)
     shop.api.faults["charges", "declined"] = lambda record, pid: 402

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
 from support import ROOT
 
 from .simulation import simulate
@@ -19,6 +20,7 @@ def test_a_seed_replays_exactly():
     assert simulate(3).trace == simulate(3).trace != simulate(4).trace
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_same_run_in_any_process():
     def run(hash_seed):
         command = [sys.executable, "-m", "tests.protocol", "--jobs=1", "simulate", "--seed=1000", "--faults=1"]

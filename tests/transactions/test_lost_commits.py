@@ -32,6 +32,7 @@ def behind_proxy(request, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("how", ["cut", "silence"])
+@pytest.mark.slow_except("driver|cut")
 def test_a_commit_that_was_made_is_replayed(behind_proxy, how):
     (bank, proxy), runs = behind_proxy, []
 
@@ -55,6 +56,7 @@ def test_a_commit_that_never_arrived_is_run_again(behind_proxy):
 
 
 @pytest.mark.parametrize("lands", [True, False])
+@pytest.mark.slow_except("driver.*True")
 def test_a_commit_that_is_still_on_its_way_is_both_or_neither(behind_proxy, lands):
     bank, proxy = behind_proxy
 
@@ -96,6 +98,7 @@ def work(url, number):
             time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_a_thousand_transfers_under_kills_crashes_and_lost_replies(own_postgres):
     def sql(text):
         with psycopg.connect(own_postgres.url) as connection:

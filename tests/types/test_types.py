@@ -22,6 +22,7 @@ def check(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_mypy(check):
     found = check(sys.executable, "-m", "mypy", "--strict")
     assert {int(line.split(":")[1]) for line in found.splitlines() if ": error:" in line} == WRONG, found

@@ -51,6 +51,18 @@ class _AnyWriter(LastValue[Any]):
         return super().update(values[-1:])
 
 
+def _route_on_its_update(graph: CompiledStateGraph[Any, Any, Any, Any], node: str) -> None:
+    """To show a router the state, LangGraph copies a channel for every node, which makes a long plan quadratic."""
+    for name, branch in graph.builder.branches[node].items():
+        graph.nodes[node].writers.pop()
+        graph.attach_branch(node, name, branch, with_reader=False)
+
+
+def _has_failed_by_now(update: Any) -> bool:
+    """An earlier failure counts too, since `update_state` asks a step's router again."""
+    return bool((isinstance(update, dict) and update.get(FAILED)) or context.channels()[FAILED].get())
+
+
 class PlanGraph:
     def __init__(self, layout: Layout, schema: type[Any], options: Mapping[str, Any]) -> None:
         if not fields(schema):
@@ -97,7 +109,8 @@ class PlanGraph:
 
     def branch(self, source: str, onward: Sequence[str], on_failure: str) -> None:
         def route(values: Any) -> list[str]:
-            return [on_failure] if values[FAILED] else list(onward)
+            has_failed = _has_failed_by_now(values) if source in self.layout.steps else values[FAILED]
+            return [on_failure] if has_failed else list(onward)
 
         route.__annotations__ = {"values": _Failures}
         self.builder.add_conditional_edges(source, route, [*onward, on_failure])
@@ -108,6 +121,8 @@ class PlanGraph:
             self.builder.channels[name] = _AnyWriter(self.builder.channels[name].typ, name)
         graph: CompiledStateGraph[Any, Any, Any, Any] = self.builder.compile(**self._options)
         graph.stream_channels = [name for name in graph.stream_channels or () if name not in (*_PRIVATE, CAUSE)]
+        for step in self.layout.steps.keys() & self.builder.branches.keys():
+            _route_on_its_update(graph, step)
         return graph
 
     def view(self, step: Step, values: Values) -> Any:
