@@ -24,6 +24,7 @@ def demo(folder, *command, **env):
     return run.stdout
 
 
+@pytest.mark.slow
 def test_the_charge_demo_from_a_built_wheel_outside_the_checkout(tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "src", source / "src")

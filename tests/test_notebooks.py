@@ -61,7 +61,7 @@ def test_every_notebook_is_tested():
 
 
 @each_notebook
-@pytest.mark.slow_except("^0[23]")
+@pytest.mark.slow_except("^02")
 def test_it_runs_offline_and_only_the_solution_passes_the_check_and_no_files_are_left(name, tmp_path):
     notebook = read(name)
     check = tagged(notebook, "check")

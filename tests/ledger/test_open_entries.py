@@ -68,6 +68,7 @@ def test_check_recover_and_the_open_status_read_only_what_is_open(orders, monkey
     assert reads_everything(orders.ledger, monkeypatch, lambda: main(["status"]))
 
 
+@pytest.mark.slow_except("sqlite")
 def test_a_ledger_with_no_index_gives_the_same_and_takes_the_one_in_the_docs(orders, opener, monkeypatch, capsys):
     def status():
         schema = ["--schema", opener.where["schema"]] if "schema" in opener.where else []

@@ -20,6 +20,7 @@ def graph(pattern, api, ledger):
     return pattern.build(api.client(), ledger)
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_ticket(pattern, api):
     report = crash_test(
         lambda folder, checkpointer: pattern.build(api.client(), ledger_in(folder), checkpointer),

@@ -194,6 +194,7 @@ def test_a_resubmitted_run_that_fails_early_undoes_the_first_runs_later_steps_to
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("moment", ["before", "after"])
 @pytest.mark.parametrize("change", ["+a", "+b", "+c", "+d", "-d", "-c", "-b", "-a"])
+@pytest.mark.slow_except("^async.*exit|^sync.*-sync")
 def test_killed_around_each_do_and_undo_then_resumed_in_a_new_process(change, moment, durability, world, run):
     @pure_node
     def reject(state):

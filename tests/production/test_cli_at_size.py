@@ -37,6 +37,8 @@ from guardednodes import (
     rollback_node,
 )
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = 100  # each makes one job of every kind, so that every state is spread over the whole ledger
 WORKERS = 20  # entries of each kind that has a live or a dead holder
 
@@ -351,7 +353,6 @@ def assert_in_pause(shop, expected, ask):
     assert found == expected
 
 
-@pytest.mark.slow
 def test_list_shows_every_entry_once_oldest_first(cli, shop):
     assert_table_shows(cli("list"), shop.rows)
     listed = cli("list", "--json")
@@ -478,7 +479,6 @@ def test_redo_permits_one_repeat_of_only_its_entry(cli, shop, restored):
     ]
 
 
-@pytest.mark.slow_except("postgres")
 def test_sweep_settles_what_the_far_end_knows_and_sends_nothing(cli, shop, guards, restored):
     effects = list(shop.far.effects)
     verdicts = {
@@ -499,7 +499,6 @@ def test_sweep_settles_what_the_far_end_knows_and_sends_nothing(cli, shop, guard
     assert shop.far.effects == effects
 
 
-@pytest.mark.slow_except("sqlite")
 def test_sweep_covers_only_the_guards_that_it_is_given(cli, shop, guards, restored):
     changes = {row.id: "done" for row in shop.of("refund-lost", "undo-lost") if row.status == "in_doubt"}
     specs = [f"{guards}.refund", f"{guards}.reserve"]

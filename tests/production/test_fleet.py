@@ -11,6 +11,7 @@ import time
 from datetime import timedelta
 
 import psycopg
+import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 from support.modes import thread
 from support.processes import FORK, eventually, start
@@ -21,6 +22,7 @@ from guardednodes import EffectRunning, LedgerError, PostgresLedger
 ORDERS = int(os.environ.get("GUARDEDNODES_TEST_ORDERS", "60"))
 
 
+@pytest.mark.slow
 def test_the_far_end_holds_one_charge_for_each_order(far, own_postgres):
     url, rng = own_postgres.url, random.Random(5)
     acknowledged = FORK.RawArray("b", 2 * ORDERS)  # the queue: an order's two deliveries go to two workers

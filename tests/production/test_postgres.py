@@ -65,7 +65,7 @@ def test_an_intent_outlives_a_crash_of_a_server_that_does_not_sync_by_default(fa
     assert far.effects == ["A"]
 
 
-@pytest.mark.slow_except("async")
+@pytest.mark.slow
 def test_a_database_that_goes_down_stops_effects_until_it_is_back(mode, far, own_postgres):
     with PostgresLedger(own_postgres.url, lease=timedelta(seconds=1)) as ledger:
         node = charge_node(far, ledger, mode, dedupes_for=DAY)

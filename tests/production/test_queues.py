@@ -75,6 +75,7 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.slow
 def test_the_pages_code_resumes_a_thread_that_stopped_on_langgraph_server(shop):
     (code,) = blocks("queues.md", "python", "LangGraph Server")
     exec(code, page := {})

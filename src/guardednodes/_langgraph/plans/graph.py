@@ -60,7 +60,8 @@ def _route_on_its_update(graph: CompiledStateGraph[Any, Any, Any, Any], node: st
 
 def _has_failed_by_now(update: Any) -> bool:
     """An earlier failure counts too, since `update_state` asks a step's router again."""
-    return bool((isinstance(update, dict) and update.get(FAILED)) or context.channels()[FAILED].get())
+    earlier = context.channels().get(FAILED)
+    return bool((isinstance(update, dict) and update.get(FAILED)) or (earlier and earlier.get()))
 
 
 class PlanGraph:
