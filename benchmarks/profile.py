@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from guardednodes import Ledger, guarded_node, open_ledger
+from guardednodes._ledger.sql.batches import Contents
 
 from .arms import BATCH, Setting, orders
 from .measures import RUNS, STEPS, Section, graph_arm, settings
@@ -18,21 +19,20 @@ TRIPS = ("synced write", "unsynced write", "read")
 
 
 class Stopwatch:
-    """Times the ledger's database calls, from just above the driver. It sees none that go in a batch."""
+    """Times a sync guard's trips to the store, with their turn at a connection and their checks of the file."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._spent: Counter[str] = Counter()
-        database: Any = ledger._backend.store.database
-        database.query, database.apply = self._timed(database.query), self._timed(database.apply)
+        store: Any = ledger._backend.store
+        trip = store._from_a_thread
 
-    def _timed(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        def timed(*args: Any, **kwargs: Any) -> Any:
-            began = time.perf_counter_ns()
-            result = method(*args, **kwargs)
-            self._spent[TRIPS[not kwargs["sync"]] if kwargs else "read"] += time.perf_counter_ns() - began
+        def timed(contents: Contents, *args: Any) -> Any:
+            began, sync = time.perf_counter_ns(), contents[1]
+            result = trip(contents, *args)
+            self._spent["read" if sync is None else TRIPS[not sync]] += time.perf_counter_ns() - began
             return result
 
-        return timed
+        store._from_a_thread = timed
 
     def split(self, run: Callable[[], float], calls: int) -> list[float]:
         self._spent.clear()

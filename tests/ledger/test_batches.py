@@ -193,6 +193,23 @@ def test_a_blocked_loop_holds_no_lock_on_a_write_of_several_statements(opener):
 
 
 @on_postgres
+def test_a_batch_that_stalls_half_sent_lets_go_of_its_locks(opener, monkeypatch):
+    store = warm(opener())._backend.store
+    monkeypatch.setattr("guardednodes._ledger.sql.wire.PATIENCE", 6.0)
+    writes = [store._to_sql([], [Mark(str(n), "x" * 60_000)]) for n in range(200)]
+    writes.insert(1, [Statement("SELECT pg_sleep(2)", [])])  # or a quick server would take it all at once
+    tickets = [Ticket(lambda it=it: (it, True), None) for it in writes]
+    assert all(map(Ticket.board, tickets))
+    _, exchange = store.database._batches._trip(tickets)
+    assert next(exchange), "there is more to write"
+    with psycopg.connect(opener.where["path_or_url"]) as rival:
+        rival.execute("SET lock_timeout = '30s'")
+        rival.execute(f"LOCK {store._marks}")
+    exchange.close()
+    assert store.fetch((), ["0"]).marks == {}
+
+
+@on_postgres
 def test_a_batch_that_many_races_spoil_says_of_each_write_only_what_is_true(opener):
     store = warm(opener())._backend.store
     writes = [[Mark(f"{n}a", "x"), Mark(f"{n // 2}b", "x", is_conditional=True)] for n in range(12)]

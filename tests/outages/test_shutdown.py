@@ -96,6 +96,22 @@ def test_calls_that_wait_for_the_ledger_when_their_loop_closes_end_as_they_reall
     assert (far.effects, list(ledger.check())) == (["sent", "unsent"], [])
 
 
+@pytest.mark.slow_except("postgres")
+def test_a_refusal_whose_loop_closes_just_after_leaves_no_doubt(opener):
+    ledger, loop = warm(opener(lease=timedelta(seconds=4))), asyncio.new_event_loop()
+
+    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, not_applied=KeyError)
+    async def charge(state):
+        loop.stop()
+        raise KeyError
+
+    task = loop.create_task(charge(ORDER))
+    loop.run_forever()
+    loop.close()
+    assert not task.done()
+    eventually(lambda: statuses(ledger) == ["failed"])
+
+
 @pytest.mark.slow_except("async-postgres")
 def test_a_call_on_another_thread_is_recorded_though_the_interpreter_is_exiting(mode, far, opener):
     code = """

@@ -49,7 +49,7 @@ class Ahead(Generic[T]):
     __slots__ = ("finish", "is_overdue", "trip")
 
     def __init__(
-        self, trip: Trip | None, finish: Callable[[float | None], T], is_overdue: Callable[[], bool] = bool
+        self, trip: Trip | None, finish: Callable[[float | None], T], is_overdue: Callable[[], bool] = lambda: False
     ) -> None:
         self.trip, self.finish, self.is_overdue = trip, finish, is_overdue
 
@@ -87,20 +87,22 @@ class Hook(Protocol):
 
 hook: Hook | None = None
 
+# Runs that hold a lease while their loop awaits the ledger, each with what will finish it if that loop is closed. Their
+# effect has ended or has not begun, so they need leave no doubt. Being here keeps them from the garbage collector.
+rescues: dict[Run[Any], Callable[[], None]] = {}
+
 
 class Run(Generic[T]):
     """`pending` is the op that the protocol waits on, or None once it has ended.
 
     `awaitable` is what a pending call's sync function returned, if that has yet to be awaited. `loop` is the event
     loop that must take its next step, if any must. `ahead` is set if the pending op has been started.
-    While that is awaited, `rescue` holds what will finish the run without the loop, for one taker.
     """
 
     pending: Op | None
     awaitable: Awaitable[Any] | None
     loop: asyncio.AbstractEventLoop | None = None
     ahead: Ahead[Any] | None = None
-    rescue: list[Callable[[], None]] | None = None
     _result: T
     _started: bool
 
@@ -115,22 +117,24 @@ class Run(Generic[T]):
         self.pending = None
         self.resume(None)
 
-    def is_abandoned(self) -> bool:
-        if (loop := self.loop) is not None and loop.is_closed():
-            self.go_on_without_loop()
-        return (loop := self.loop) is not None and loop.is_closed()
+    @property
+    def has_holder(self) -> bool:
+        return self._holder is not None
 
-    def go_on_without_loop(self) -> None:
-        """An effect that has ended, or has not begun, need leave no doubt just because its loop was closed."""
-        if rescue := self.rescue:
+    def is_abandoned(self) -> bool:
+        """Whether its loop has closed. If it has a rescue, asking starts that instead."""
+        if (loop := self.loop) is None or not loop.is_closed():
+            return False
+        if self in rescues:
             self.loop = None
-            with contextlib.suppress(IndexError):  # another thread has taken it
-                rescue.pop()()
+            if rescue := rescues.pop(self, None):  # another thread may have taken it
+                rescue()
+        return self.loop is not None
 
     def resume(self, value: Any, error: BaseException | None = None) -> None:
         """Hand the pending op's result, or its exception, to the protocol. Never raises."""
         if error is not None and type(self.pending) is Act and not self._started:
-            error = error if isinstance(error, NotStarted) else NotStarted(error)
+            error, self._lapsed = error if isinstance(error, NotStarted) else NotStarted(error), False
         self._started, self.awaitable, self.ahead = False, None, None
         try:
             op = self._steps.send(value) if error is None else self._steps.throw(error)

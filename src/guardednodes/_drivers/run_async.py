@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -17,7 +16,7 @@ from typing import Any, TypeVar
 
 from .._protocol.ops import Act, Call, Sleep, Steps, Write
 from . import scope
-from .run import BOOKKEEPING, Ahead, Asker, LedgerBackend, Run
+from .run import BOOKKEEPING, Ahead, Asker, LedgerBackend, Run, rescues
 
 T = TypeVar("T")
 GRACE = 0.5  # seconds for which a cancelled call waits for its entry to be written. The thread goes on after that.
@@ -46,17 +45,15 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
 
 async def _is_answered(run: Run[Any], ahead: Ahead[Any]) -> bool:
     assert ahead.trip is not None
-    run.rescue = [partial(_wind_up_aside, run)] if type(run.pending) is Write else None
+    if run.has_holder:
+        rescues[run] = partial(_rescue, run)
     try:
         await ahead.trip.arrival
     except asyncio.CancelledError:
-        run.rescue = None
+        rescues.pop(run, None)
         await _wind_up_on_thread(run)
         raise
-    except GeneratorExit:  # its task was destroyed, so nothing more can be awaited
-        run.go_on_without_loop()
-        raise
-    run.rescue = None
+    rescues.pop(run, None)
     return ahead.trip.reply is not None and not ahead.is_overdue()
 
 
@@ -97,12 +94,11 @@ async def _wind_up_on_thread(run: Run[Any]) -> None:
     await asyncio.wait([_start(run, lambda: _wind_up(run), _ledger_threads(run))], timeout=GRACE)
 
 
-def _wind_up_aside(run: Run[Any]) -> None:
-    """On a new thread, since the garbage collector may call this while a pool's lock is held."""
+def _rescue(run: Run[Any]) -> None:
+    assert run.backend is not None
     try:
-        if not sys.is_finalizing():
-            threading.Thread(target=_wind_up, args=(run,), name="guardednodes-wind-up", daemon=True).start()
-    except RuntimeError:
+        run.backend.threads.submit(_wind_up, run)
+    except RuntimeError:  # the interpreter is exiting
         run.release()
 
 

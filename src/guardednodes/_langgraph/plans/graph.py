@@ -54,7 +54,7 @@ class _AnyWriter(LastValue[Any]):
 def _route_on_its_update(graph: CompiledStateGraph[Any, Any, Any, Any], node: str) -> None:
     """To show a router the state, LangGraph copies a channel for every node, which makes a long plan quadratic."""
     for name, branch in graph.builder.branches[node].items():
-        graph.nodes[node].writers.pop()
+        graph.nodes[node].writers.pop()  # compiling attaches the router last
         graph.attach_branch(node, name, branch, with_reader=False)
 
 

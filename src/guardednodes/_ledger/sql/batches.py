@@ -67,7 +67,7 @@ class Ticket:
         return self._claims[0] == "caller" or self.is_harmless
 
 
-def next_of(waiting: Callable[[], Ticket], most: float = MOST) -> list[Ticket]:
+def _next_of(waiting: Callable[[], Ticket], most: float = MOST) -> list[Ticket]:
     """`waiting` raises when there are no more."""
     tickets: list[Ticket] = []
     with contextlib.suppress(IndexError, queue.Empty):
@@ -76,9 +76,9 @@ def next_of(waiting: Callable[[], Ticket], most: float = MOST) -> list[Ticket]:
     return tickets
 
 
-def turn_away(waiting: Callable[[], Ticket]) -> list[Ticket]:
+def _turn_away(waiting: Callable[[], Ticket]) -> list[Ticket]:
     """After a batch has failed. Those behind it would only use their time up in turn."""
-    for ticket in (tickets := next_of(waiting, math.inf)):
+    for ticket in (tickets := _next_of(waiting, math.inf)):
         ticket.withdraw()
     return tickets
 
@@ -127,7 +127,7 @@ class Courier(ForkAware):
                 if self._queue.empty():
                     return
                 continue
-            self._carry_and_deliver([first, *next_of(self._queue.get_nowait)])
+            self._carry_and_deliver([first, *_next_of(self._queue.get_nowait)])
             del first  # it holds payloads
 
     def _carry_and_deliver(self, tickets: list[Ticket]) -> None:
@@ -137,7 +137,7 @@ class Courier(ForkAware):
         except Exception:  # each call meets it again alone, and explains it
             is_well = False
         finally:
-            _deliver(tickets if is_well else tickets + turn_away(self._queue.get_nowait))
+            _deliver(tickets if is_well else tickets + _turn_away(self._queue.get_nowait))
 
 
 def _deliver(tickets: Iterable[Ticket]) -> None:

@@ -9,12 +9,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import islice
 
 from ..._model.errors import LedgerError
 from ..forks import ForkAware
 from ..patience import time_for_a_batch
 from ..threads import Aside
-from .batches import Courier, Ticket, next_of, turn_away, wake
+from .batches import MOST, Courier, Ticket, wake
 from .pool import Pool
 from .postgres_connections import Connections, is_direct
 from .postgres_sessions import DURABILITY
@@ -158,15 +159,15 @@ class _Lane:
         lanes: dict[asyncio.AbstractEventLoop, _Lane],
         trip: Callable[[list[Ticket]], tuple[int, Exchange[bool]] | None],
     ) -> None:
-        self.waiting: deque[Ticket] = deque()
+        self.waiting: deque[Ticket] = deque()  # each stays until it is woken, so that an interrupt strands none
         self._loop, self._lanes, self._trip = loop, lanes, trip
-        self._tickets: list[Ticket] = []
+        self._taken = 0  # how many of the first of those are in the batch
         self._exchange: Exchange[bool] | None = None
         self._watched: int | None = None
         self._has_more, self._heard_at = False, time.monotonic()
 
     def start(self, first: Ticket) -> None:
-        self._timer = self._loop.call_later(time_for_a_batch(), self._look_in)
+        self._look_in_later()
         self._lanes[self._loop] = self
         self.waiting.append(first)
         self._next()
@@ -177,8 +178,8 @@ class _Lane:
 
     def _next(self) -> None:
         while self.waiting:
-            self._tickets = next_of(self.waiting.popleft)
-            if not (batch := list(filter(Ticket.board, self._tickets))):
+            self._taken = min(len(self.waiting), MOST)
+            if not (batch := list(filter(Ticket.board, list(islice(self.waiting, self._taken))))):
                 self._deliver(is_well=True)
             elif (trip := self._trip(batch)) is None:
                 self._deliver(is_well=False)
@@ -214,14 +215,18 @@ class _Lane:
                 self._loop.remove_writer(self._watched)
             self._watched = None
 
+    def _look_in_later(self) -> None:
+        self._timer = self._loop.call_later(time_for_a_batch() / 4, self._look_in)
+
     def _look_in(self) -> None:
         """It ends a lane that has gone silent, whether its server has or an interrupt cut one of its steps short."""
+        self._look_in_later()
         if self._watched is not None and _is_ready_within(0, self._watched, has_more=self._has_more):
             self._ready()  # it was the loop that was slow
         if self._lanes.get(self._loop) is not self:
+            self._timer.cancel()
             return
-        if (left := self._heard_at + time_for_a_batch() - time.monotonic()) > 0:
-            self._timer = self._loop.call_later(left, self._look_in)
+        if time.monotonic() < self._heard_at + time_for_a_batch():
             return
         self._stop_watching()
         if self._exchange:
@@ -231,7 +236,11 @@ class _Lane:
         self._end()
 
     def _deliver(self, *, is_well: bool) -> None:
-        wake(ticket.arrival for ticket in self._tickets + ([] if is_well else turn_away(self.waiting.popleft)))
+        """After a failure, those behind the batch are turned away, since they would only use their time up in turn."""
+        tickets = list(islice(self.waiting, self._taken if is_well else None))
+        wake(ticket.arrival for ticket in tickets)
+        for _ in tickets:
+            self.waiting.popleft().withdraw()
 
     def _end(self) -> None:
         self._lanes.pop(self._loop, None)
@@ -262,7 +271,8 @@ def _settle(wire: Wire, batch: list[Ticket]) -> Exchange[None]:
         if loser is None:
             for (ticket, _), result in zip(owned[len(queries) :], results[len(queries) :], strict=True):
                 first, *more = ticket.statements
-                ticket.reply = bool(more or result.command_tuples or not first.required)
+                is_unchecked = first.required and not more  # the server checks only one of several
+                ticket.reply = not is_unchecked or bool(result.command_tuples)
             return
         loser.is_harmless, queries = True, []
         if not (writes := [ticket for ticket in writes if ticket is not loser]):

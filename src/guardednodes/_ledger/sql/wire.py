@@ -9,11 +9,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+import time
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from ..patience import PATIENCE
 from .database import Row
-from .watchdog import cancel
+from .watchdog import Watch, cancel, watchdog
 
 if TYPE_CHECKING:
     from psycopg import Connection
@@ -66,9 +68,8 @@ class Wire:
         """They are one transaction."""
         preparing = [it for command in commands for it in self._send(*command)]
         self._pq.pipeline_sync()
-        while self._pq.flush():
-            yield True
-            self._pq.consume_input()
+        if self._pq.flush():
+            yield from self._write_the_rest()
         results: list[PGresult] = []
         while True:
             while self._pq.is_busy():
@@ -89,6 +90,13 @@ class Wire:
             if not preparing[number]:
                 own.append(result)
         return own
+
+    def _write_the_rest(self) -> Exchange[None]:
+        """The server holds the locks of what it has had so far, so it is cut off if the rest is long in coming."""
+        with watchdog.cutting_off(self.socket, Watch(time.monotonic() + PATIENCE / 2)):
+            while self._pq.flush():
+                yield True
+                self._pq.consume_input()
 
     def _send(self, sql: str, params: Sequence[Any]) -> tuple[str | None, ...]:
         """For each result that this will have, the SQL that it prepares, or None if it is the statement's own."""
