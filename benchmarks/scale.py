@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import random
 import sqlite3
 import subprocess
@@ -109,6 +110,7 @@ class Filled:
 
 def scale(folder: Path, postgres: str, effort: Effort) -> Section:
     call_rows, command_rows, verdicts = [], [], []
+    logging.getLogger("guardednodes").setLevel(logging.ERROR)  # or each doubt that it plants is logged
     for url in (None, postgres):
         with settings(folder, url, False) as (label, setting):
             label = label.partition(",")[0]
