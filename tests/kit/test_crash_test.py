@@ -303,6 +303,16 @@ def test_a_rollback_that_observe_never_sees_is_pointed_out():
     assert "saw no change" in report.warnings[0]
 
 
+def test_a_data_frame_is_refused_since_its_rows_would_not_be_seen():
+    class Frame(list):
+        columns = ("order",)
+
+    with pytest.raises(GuardConfigError, match=r"observe gave a Frame.*list of its rows"):
+        crash_test(
+            chain(append), ORDER, observe=lambda folder: {"sent": charges(folder), "orders": Frame(Frame.columns)}
+        )
+
+
 def test_a_compiled_graph_is_left_as_it_was_and_a_factory_can_be_sandboxed(tmp_path):
     production, saver = SQLiteLedger(tmp_path / "production.db"), InMemorySaver()
 

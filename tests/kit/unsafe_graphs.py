@@ -22,6 +22,7 @@ from support.shop import DAY, ORDER, Order, chain
 
 from guardednodes import (
     Applied,
+    EffectInDoubt,
     Flag,
     Flags,
     Idempotent,
@@ -344,6 +345,38 @@ def an_undo_that_does_nothing(ledger, fixed):
         return ["A"] * standing(folder)["A"]
 
     return Plan([charge, review]).compile(Order), {"observe": observe, "raises": RolledBack, "expect": []}
+
+
+@unsafe("lost", "hold", "still stands after the rollback")
+def an_idle_undo_of_a_write_that_can_be_repeated(ledger, fixed):
+    """The job's next try writes over what was left, so only the world just after the rollback shows it."""
+    release = Reversible(lambda entry: fixed and Path("held").unlink(missing_ok=True), repeatable=True)
+
+    def is_held(entry):
+        return Applied() if Path("held").exists() else NotApplied()
+
+    @guarded_node(name="shop.hold", key="order_id", ledger=ledger, recovery=release, reconcile=is_held, dedupes_for=DAY)
+    def hold(state):
+        Path("held").touch()
+
+    @pure_node
+    def review(state):
+        pass
+
+    return Plan([hold, review]).compile(Order), {"observe": lambda folder: [it.name for it in folder.iterdir()]}
+
+
+@unsafe("lost", "ship (shop.pay)", "EffectInDoubt")
+def a_doubt_that_is_swallowed(ledger, fixed):
+    pay = guarded_function(lambda order: send("A", with_key=False), name="shop.pay", key="order", ledger=ledger)
+    label = guarded_function(lambda order: send("B", with_key=False), name="shop.label", key="order", ledger=ledger)
+
+    def ship(state):
+        with contextlib.suppress(Refused if fixed else EffectInDoubt):
+            pay("1")
+        label("1")
+
+    return chain(ship)
 
 
 class Rules(Model):

@@ -79,12 +79,23 @@ def for_clean_excess(clean: Baseline, extra: Collection[Part], is_foreign: bool)
     if (actor := maker_of(clean, extra)) is None:
         return "The world held that before the run. Check reset= and expect=."
     if is_foreign and clean.story.undid:
-        return f"What {actor} did still stands after the rollback. Give it a Reversible(undo=...) that takes it back."
+        return for_leftover(actor)
     if is_foreign:
         return f"{actor} did something that expect= does not have. Correct whichever is wrong."
     facts = clean.story.facts
     has_new_key = len(facts[actor.name, "sent"]) > 1 and not any(facts[actor.name, fact] for fact in _BY_FACT)
     return _why_it_repeated(actor, clean.story, has_new_key=has_new_key)
+
+
+def for_leftover(actor: Actor) -> str:
+    return f"What {actor} did still stands after the rollback. Give it a Reversible(undo=...) that takes it back."
+
+
+def for_passing_over(actor: Actor) -> str:
+    return (
+        f"{actor} was in doubt and had not happened, and the run went on to other effects. Let its EffectInDoubt "
+        "through, or give it dedupes_for= or reconcile=."
+    )
 
 
 def for_clean_loss(clean: Baseline, missing: Collection[Part]) -> str:

@@ -26,6 +26,7 @@ from ._faults import (
     SIDE_BY_SIDE,
     TIME_TRAVEL,
     TWO_WORKERS,
+    Actor,
     Place,
     Strike,
 )
@@ -34,7 +35,7 @@ from ._report import CLEAN_RUN, THEN, Case, Outcome
 from ._story import Ending, Story
 from ._trial import Trial, fresh_trial
 from ._workers import Work
-from ._worlds import EMPTY, brief, differences, excess, tally
+from ._worlds import EMPTY, Tally, brief, differences, excess, tally
 
 _SECOND_FAULTS = (KILL_BEFORE, KILL_AFTER, LOST_REPLY, LATE_LANDING)
 
@@ -143,6 +144,9 @@ class Bench:
             if (left := trial.site.glimpse()) is not None and left == clean.story.start:
                 return Verdict("safe", "The plan rolled back, and restored the world.")
             if left is None or not excess(left, clean.moments):
+                if left and (actor := self._not_taken_back(story, left)):  # the next try could hide that
+                    detail = f"The plan rolled back, and left {brief(trial.site.observe())}."
+                    return Verdict("lost", detail, advice.for_leftover(actor))
                 ending = yield from trial.deliver("input")
         if ending.how in ("timed out", "killed", "missed", "async"):
             return Verdict("not tested", f"{ending.detail[:1].upper()}{ending.detail[1:]}.", advice.NOT_TESTED)
@@ -159,6 +163,8 @@ class Bench:
         detail = f"Wanted {brief(clean.world)}, found {brief(found)}. {ended_in}".strip()
         if extra := excess(seen, clean.moments):
             return Verdict("repeated", detail, advice.for_repeat(clean, story, extra, place))
+        if ending.how in ("went on", "finished") and (actor := self._passed_over(story, seen)):
+            return Verdict("lost", detail, advice.for_passing_over(actor))
         if has_stopped:
             return stop
         if not (missing := differences(seen, clean.wanted)):
@@ -176,6 +182,20 @@ class Bench:
         if any(actor.name in story.doubts.values() for actor in clean.makers.changers(missing)) and not ending.detail:
             return _stop(story, Ending("went on", WENT_ON))  # an earlier worker did
         return Verdict("lost", detail, advice.for_loss(clean, story, missing, ending))
+
+    def _not_taken_back(self, story: Story, left: Tally) -> Actor | None:
+        """A step that was undone, though its change stands. That of a step with no undo may stand."""
+        for part in sorted(differences(left, self._clean.story.start or EMPTY), key=str):
+            makers = self._clean.makers.changers([part])
+            if makers and all(story.facts[actor.name, "undone"] for actor in makers):
+                return min(makers)
+        return None
+
+    def _passed_over(self, story: Story, seen: Tally) -> Actor | None:
+        """A missing effect whose doubt did not stop the run. A model that is told of one may choose to go on."""
+        with_tools = {place.actor.node for place in self._clean.story.places if place.kind == "tool"}
+        makers = self._clean.makers.changers(differences(seen, self._clean.wanted))
+        return next((it for it in makers if it.node not in with_tools and story.acted_past_doubt(it.name)), None)
 
 
 def _stop(story: Story, ending: Ending) -> Verdict:

@@ -80,6 +80,7 @@ class Story:
         self.facts: dict[tuple[str, Fact], set[str | None]] = defaultdict(set)  # by guard, the entries' ids
         self.node_of: dict[str, str] = {}  # by guard
         self._changes: list[tuple[frozenset[Actor], set[Part]]] = []
+        self._doubted_at: dict[str, int] = {}  # by guard, how many of those changes came first
         self._around_guards: set[Actor | None] = set()
         self._landed: set[str] = set()  # the guards whose latest send did
 
@@ -103,6 +104,7 @@ class Story:
                 self.node_of.setdefault(guard, node)
                 if fact == "doubted":
                     self.doubts[id] = guard
+                    self._doubted_at.setdefault(guard, len(self._changes))
                 elif fact in ("settled", "replayed", "skipped", "undone"):
                     self.doubts.pop(id, None)
             case Moment(suspects, seen) if seen is not None:
@@ -124,6 +126,11 @@ class Story:
     @property
     def undid(self) -> bool:
         return any(fact == "undone" and ids for (_, fact), ids in self.facts.items())
+
+    def acted_past_doubt(self, guard: str) -> bool:
+        """Whether its doubt is open, and something else has changed the world since it arose."""
+        later = self._changes[self._doubted_at[guard] :] if guard in self.doubts.values() else []
+        return any(all(actor.name != guard for actor in suspects) for suspects, _ in later)
 
     def first(self, fact: Fact) -> tuple[Actor, set[str | None]] | None:
         """The first guard of which this is known, and the ids."""

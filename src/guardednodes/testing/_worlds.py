@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
+from guardednodes import GuardConfigError
+
 _brief = reprlib.Repr()
 _brief.maxlist = _brief.maxdict = 12
 _brief.maxstring = _brief.maxother = 200
@@ -41,6 +43,8 @@ def _add(into: Tally, path: str, value: Any) -> None:
     elif isinstance(value, str | bytes):
         into.items.update((path, repr(line)) for line in value.splitlines(keepends=True))
     elif isinstance(value, Iterable):
+        if hasattr(value, "columns"):  # a data frame gives its columns' names
+            raise GuardConfigError(f"observe gave a {type(value).__name__}. Have it give a list of its rows instead.")
         into.items.update((path, spelt(item)) for item in value)
     else:
         into.items[path, repr(value)] += 1
