@@ -112,6 +112,27 @@ def test_a_refusal_whose_loop_closes_just_after_leaves_no_doubt(opener):
     eventually(lambda: statuses(ledger) == ["failed"])
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_call_whose_loop_is_dropped_unclosed_becomes_a_doubt_and_holds_nothing_for_ever(opener):
+    ledger, loop = warm(opener(lease=timedelta(seconds=1))), asyncio.new_event_loop()
+
+    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, not_applied=KeyError)
+    async def charge(state):
+        asyncio.get_running_loop().stop()
+        raise KeyError
+
+    task = loop.create_task(charge(ORDER))
+    loop.run_forever()
+    assert not task.done()
+    del loop, task
+
+    def is_given_up():
+        gc.collect()
+        return [entry.status for entry in ledger.check()] == ["in_doubt"] or statuses(ledger) == ["failed"]
+
+    eventually(is_given_up)
+
+
 @pytest.mark.slow_except("async-postgres")
 def test_a_call_on_another_thread_is_recorded_though_the_interpreter_is_exiting(mode, far, opener):
     code = """

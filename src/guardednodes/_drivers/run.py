@@ -87,9 +87,8 @@ class Hook(Protocol):
 
 hook: Hook | None = None
 
-# Runs that hold a lease while their loop awaits the ledger, each with what will finish it if that loop is closed. Their
-# effect has ended or has not begun, so they need leave no doubt. Being here keeps them from the garbage collector.
-rescues: dict[Run[Any], Callable[[], None]] = {}
+# Runs that have a `rescue`, kept from the garbage collector until it is known whether they need it.
+kept: set[Run[Any]] = set()
 
 
 class Run(Generic[T]):
@@ -97,12 +96,16 @@ class Run(Generic[T]):
 
     `awaitable` is what a pending call's sync function returned, if that has yet to be awaited. `loop` is the event
     loop that must take its next step, if any must. `ahead` is set if the pending op has been started.
+
+    While a run with a lease awaits that, its effect has ended or has not begun, so it need leave no doubt. `rescue`
+    then holds what will finish it if its loop is closed, for one taker.
     """
 
     pending: Op | None
     awaitable: Awaitable[Any] | None
     loop: asyncio.AbstractEventLoop | None = None
     ahead: Ahead[Any] | None = None
+    rescue: list[Callable[[], None]] | None = None
     _result: T
     _started: bool
 
@@ -123,12 +126,15 @@ class Run(Generic[T]):
 
     def is_abandoned(self) -> bool:
         """Whether its loop has closed. If it has a rescue, asking starts that instead."""
-        if (loop := self.loop) is None or not loop.is_closed():
+        if (loop := self.loop) is None or loop.is_running():
             return False
-        if self in rescues:
+        kept.discard(self)  # or a loop that is dropped unclosed would live for ever, and the lease with it
+        if not loop.is_closed():
+            return False
+        if rescue := self.rescue:
             self.loop = None
-            if rescue := rescues.pop(self, None):  # another thread may have taken it
-                rescue()
+            with contextlib.suppress(IndexError):  # another thread has taken it
+                rescue.pop()()
         return self.loop is not None
 
     def resume(self, value: Any, error: BaseException | None = None) -> None:

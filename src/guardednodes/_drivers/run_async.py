@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from .._protocol.ops import Act, Call, Sleep, Steps, Write
 from . import scope
-from .run import BOOKKEEPING, Ahead, Asker, LedgerBackend, Run, rescues
+from .run import BOOKKEEPING, Ahead, Asker, LedgerBackend, Run, kept
 
 T = TypeVar("T")
 GRACE = 0.5  # seconds for which a cancelled call waits for its entry to be written. The thread goes on after that.
@@ -45,15 +45,18 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
 
 async def _is_answered(run: Run[Any], ahead: Ahead[Any]) -> bool:
     assert ahead.trip is not None
-    if run.has_holder:
-        rescues[run] = partial(_rescue, run)
     try:
-        await ahead.trip.arrival
+        try:
+            if run.has_holder:
+                run.rescue = [partial(_rescue, run)]
+                kept.add(run)
+            await ahead.trip.arrival
+        finally:
+            run.rescue = None
+            kept.discard(run)
     except asyncio.CancelledError:
-        rescues.pop(run, None)
         await _wind_up_on_thread(run)
         raise
-    rescues.pop(run, None)
     return ahead.trip.reply is not None and not ahead.is_overdue()
 
 

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import islice
+from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 from ..._model.errors import LedgerError
 from ..forks import ForkAware
@@ -27,6 +29,8 @@ _LIMITS = "set_config('lock_timeout', '100ms', {0})"
 _LOST_RACE = "guardednodes: another worker came first, so this one will look again"
 _MOST_SENDINGS = 4  # of one batch, each without the write that spoilt the last
 _REST_AFTER_REFUSAL, _REST = 0.25, 5.0  # seconds without batches, after one has failed
+# The busy ones, by their loop's id. Only its loop keeps a lane alive, so one that is closed or dropped takes it along.
+_Lanes: TypeAlias = "WeakValueDictionary[int, _Lane]"
 
 
 class PostgresBatches(ForkAware):
@@ -40,7 +44,7 @@ class PostgresBatches(ForkAware):
         super().__init__()
 
     def _reset(self) -> None:
-        self._lanes: dict[asyncio.AbstractEventLoop, _Lane] = {}  # those that are busy
+        self._lanes: _Lanes = WeakValueDictionary()
         self._rests_until = self._connects_at = 0.0
 
     def after_fork(self, *, in_child: bool) -> None:
@@ -60,12 +64,9 @@ class PostgresBatches(ForkAware):
             return False
         if loop is None:
             return self._courier.send(ticket)
-        if lane := self._lanes.get(loop):
+        if lane := self._lanes.get(id(loop)):
             lane.waiting.append(ticket)
             return True
-        for closed in [other for other in list(self._lanes) if other.is_closed()]:
-            if lane := self._lanes.pop(closed, None):
-                lane.abandon()
         _Lane(loop, self._lanes, self._trip).start(ticket)
         return True
 
@@ -156,7 +157,7 @@ class _Lane:
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
-        lanes: dict[asyncio.AbstractEventLoop, _Lane],
+        lanes: _Lanes,
         trip: Callable[[list[Ticket]], tuple[int, Exchange[bool]] | None],
     ) -> None:
         self.waiting: deque[Ticket] = deque()  # each stays until it is woken, so that an interrupt strands none
@@ -168,13 +169,9 @@ class _Lane:
 
     def start(self, first: Ticket) -> None:
         self._look_in_later()
-        self._lanes[self._loop] = self
+        self._lanes[id(self._loop)] = self
         self.waiting.append(first)
         self._next()
-
-    def abandon(self) -> None:
-        if self._exchange:
-            self._exchange.close()
 
     def _next(self) -> None:
         while self.waiting:
@@ -223,7 +220,7 @@ class _Lane:
         self._look_in_later()
         if self._watched is not None and _is_ready_within(0, self._watched, has_more=self._has_more):
             self._ready()  # it was the loop that was slow
-        if self._lanes.get(self._loop) is not self:
+        if self._lanes.get(id(self._loop)) is not self:
             self._timer.cancel()
             return
         if time.monotonic() < self._heard_at + time_for_a_batch():
@@ -243,7 +240,7 @@ class _Lane:
             self.waiting.popleft().withdraw()
 
     def _end(self) -> None:
-        self._lanes.pop(self._loop, None)
+        self._lanes.pop(id(self._loop), None)
         self._timer.cancel()
 
 
