@@ -88,12 +88,15 @@ def for_clean_excess(clean: Baseline, extra: Collection[Part], is_foreign: bool)
 
 
 def for_leftover(actor: Actor) -> str:
-    return f"What {actor} did still stands after the rollback. Give it a Reversible(undo=...) that takes it back."
+    return (
+        f"What {actor} did still stands after the rollback. Give it a Reversible(undo=...) that takes all of it back, "
+        "or leave what may stay out of observe."
+    )
 
 
 def for_passing_over(actor: Actor) -> str:
     return (
-        f"{actor} was in doubt and had not happened, and the run went on to other effects. Let its EffectInDoubt "
+        f"{actor} was in doubt and had not happened, and the run went on as if it had. Let its EffectInDoubt "
         "through, or give it dedupes_for= or reconcile=."
     )
 

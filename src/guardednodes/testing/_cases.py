@@ -192,10 +192,13 @@ class Bench:
         return None
 
     def _passed_over(self, story: Story, seen: Tally) -> Actor | None:
-        """A missing effect whose doubt did not stop the run. A model that is told of one may choose to go on."""
-        with_tools = {place.actor.node for place in self._clean.story.places if place.kind == "tool"}
+        """A missing effect whose doubt held nothing else back. A model that is told of one may choose to go on."""
+        clean = self._clean.story
         makers = self._clean.makers.changers(differences(seen, self._clean.wanted))
-        return next((it for it in makers if it.node not in with_tools and story.acted_past_doubt(it.name)), None)
+        if any(it.name not in story.doubts.values() for it in makers):
+            return None
+        untold = (it for it in makers if it not in clean.in_tools)
+        return next((it for it in untold if story.acted_past_doubt(it.name, clean.nodes_beside(it.node))), None)
 
 
 def _stop(story: Story, ending: Ending) -> Verdict:

@@ -81,6 +81,7 @@ class Story:
         self.node_of: dict[str, str] = {}  # by guard
         self._changes: list[tuple[frozenset[Actor], set[Part]]] = []
         self._doubted_at: dict[str, int] = {}  # by guard, how many of those changes came first
+        self.in_tools: set[Actor | None] = set()  # the tools, and whatever ran inside one
         self._around_guards: set[Actor | None] = set()
         self._landed: set[str] = set()  # the guards whose latest send did
 
@@ -89,6 +90,8 @@ class Story:
             case Entered(place, within):
                 (self.recovery if self.struck else self.places).append(place)
                 self.runs[place.actor] += place.kind not in ("write", "commit")
+                if place.kind == "tool" or within in self.in_tools:
+                    self.in_tools.add(place.actor)
                 if place.kind in ("write", "effect"):
                     self._around_guards.add(within)
                 if place.kind == "effect":
@@ -127,10 +130,15 @@ class Story:
     def undid(self) -> bool:
         return any(fact == "undone" and ids for (_, fact), ids in self.facts.items())
 
-    def acted_past_doubt(self, guard: str) -> bool:
-        """Whether its doubt is open, and something else has changed the world since it arose."""
+    def acted_past_doubt(self, guard: str, beside: Collection[str]) -> bool:
+        """Whether its doubt is open, and something else has changed the world since, outside the nodes `beside`."""
         later = self._changes[self._doubted_at[guard] :] if guard in self.doubts.values() else []
-        return any(all(actor.name != guard for actor in suspects) for suspects, _ in later)
+        return any(all(it.name != guard and it.node not in beside for it in suspects) for suspects, _ in later)
+
+    def nodes_beside(self, node: str) -> set[str]:
+        """Those that ran in one step with it. A node of a subgraph is taken to have none."""
+        steps = {place.step for place in self.places if place.actor.node == node} - {None}
+        return {place.actor.node for place in self.places if place.step in steps} - {node}
 
     def first(self, fact: Fact) -> tuple[Actor, set[str | None]] | None:
         """The first guard of which this is known, and the ids."""
