@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import random
 import signal
 import subprocess
@@ -112,8 +113,36 @@ def test_a_refusal_whose_loop_closes_just_after_leaves_no_doubt(opener):
     eventually(lambda: statuses(ledger) == ["failed"])
 
 
+@pytest.mark.parametrize("pause", [0, 1.2], ids=["at once", "after a beat"])
+@pytest.mark.slow_except("postgres-at once")
+def test_a_refusal_leaves_no_doubt_at_whichever_turn_its_loop_is_closed_and_its_task_dropped(pause, opener):
+    ledger, refused = warm(opener(lease=timedelta(seconds=4))), set()
+
+    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, not_applied=KeyError)
+    async def charge(state):
+        refused.add(state["order_id"])
+        raise KeyError
+
+    for turns in itertools.count(1):
+        loop = asyncio.new_event_loop()
+        task = loop.create_task(charge({"order_id": str(turns)}))
+        for _ in range(turns):
+            loop.call_soon(loop.stop)
+            loop.run_forever()
+            time.sleep(0.02)
+        time.sleep(pause)
+        loop.close()
+        if task.done():
+            assert type(task.exception()) is KeyError
+            break
+        del loop, task
+        gc.collect()
+    eventually(lambda: refused <= {entry.parts[0] for entry in ledger.entries() if entry.status == "failed"})
+
+
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_call_whose_loop_is_dropped_unclosed_becomes_a_doubt_and_holds_nothing_for_ever(opener):
+def test_a_call_whose_loop_is_dropped_unclosed_becomes_a_doubt_and_holds_nothing_for_ever(opener, monkeypatch):
+    monkeypatch.setattr("guardednodes._drivers.run.KEPT_FOR", 0.5)
     ledger, loop = warm(opener(lease=timedelta(seconds=1))), asyncio.new_event_loop()
 
     @guarded_node(name="shop.charge", key="order_id", ledger=ledger, not_applied=KeyError)

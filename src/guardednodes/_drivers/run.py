@@ -89,6 +89,7 @@ hook: Hook | None = None
 
 # Runs that have a `rescue`, kept from the garbage collector until it is known whether they need it.
 kept: set[Run[Any]] = set()
+KEPT_FOR = 10.0  # seconds, on a loop that has stopped. One that is dropped unclosed would otherwise live for ever.
 
 
 class Run(Generic[T]):
@@ -128,9 +129,11 @@ class Run(Generic[T]):
         """Whether its loop has closed. If it has a rescue, asking starts that instead."""
         if (loop := self.loop) is None or loop.is_running():
             return False
-        kept.discard(self)  # or a loop that is dropped unclosed would live for ever, and the lease with it
         if not loop.is_closed():
+            if time.monotonic() - self._waiting_since > KEPT_FOR:
+                kept.discard(self)
             return False
+        kept.discard(self)
         if rescue := self.rescue:
             self.loop = None
             with contextlib.suppress(IndexError):  # another thread has taken it

@@ -46,18 +46,24 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
 async def _is_answered(run: Run[Any], ahead: Ahead[Any]) -> bool:
     assert ahead.trip is not None
     try:
-        try:
-            if run.has_holder:
-                run.rescue = [partial(_rescue, run)]
-                kept.add(run)
-            await ahead.trip.arrival
-        finally:
-            run.rescue = None
-            kept.discard(run)
-    except asyncio.CancelledError:
-        await _wind_up_on_thread(run)
+        if run.has_holder:
+            run.rescue = [partial(_rescue, run)]
+            kept.add(run)
+        await ahead.trip.arrival
+        _call_off_rescue(run)
+    except GeneratorExit:  # its task was destroyed, so only the rescue can finish it
+        raise
+    except BaseException as error:
+        _call_off_rescue(run)
+        if isinstance(error, asyncio.CancelledError):
+            await _wind_up_on_thread(run)
         raise
     return ahead.trip.reply is not None and not ahead.is_overdue()
+
+
+def _call_off_rescue(run: Run[Any]) -> None:
+    run.rescue = None
+    kept.discard(run)
 
 
 async def _on_thread(run: Run[Any], *, is_callback: bool) -> None:
