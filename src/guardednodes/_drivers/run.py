@@ -89,7 +89,7 @@ hook: Hook | None = None
 
 # Runs that have a `rescue`, kept from the garbage collector until it is known whether they need it.
 kept: set[Run[Any]] = set()
-KEPT_FOR = 10.0  # seconds, on a loop that has stopped. One that is dropped unclosed would otherwise live for ever.
+KEPT_FOR = 10.0  # seconds into its wait, if its loop has stopped. One dropped unclosed would otherwise live for ever.
 
 
 class Run(Generic[T]):

@@ -131,8 +131,8 @@ class Story:
         return any(fact == "undone" and ids for (_, fact), ids in self.facts.items())
 
     def acted_past_doubt(self, guard: str, beside: Collection[str]) -> bool:
-        """Whether its doubt is open, and something else has changed the world since, outside the nodes `beside`."""
-        later = self._changes[self._doubted_at[guard] :] if guard in self.doubts.values() else []
+        """For a guard in doubt, whether something else has changed the world since, outside the nodes `beside`."""
+        later = self._changes[self._doubted_at[guard] :]
         return any(all(it.name != guard and it.node not in beside for it in suspects) for suspects, _ in later)
 
     def nodes_beside(self, node: str) -> set[str]:
