@@ -13,7 +13,7 @@ from support.modes import thread
 from support.shop import ORDER, RETRY, Order, chain
 
 from guardednodes import GuardError
-from guardednodes._langgraph import context
+from guardednodes._langgraph import internals
 from guardednodes._model.errors import is_control_flow
 
 
@@ -72,10 +72,10 @@ def test_a_running_node_can_find_its_graphs_channels_and_whether_it_was_sent():
     seen = []
 
     def look(state):
-        channels = context.channels()
-        seen.append((type(channels["total"]).__name__, channels["unset"].is_available(), context.is_sent()))
+        channels = internals.channels()
+        seen.append((type(channels["total"]).__name__, channels["unset"].is_available(), internals.is_sent()))
 
     builder = StateGraph(Declared).add_node(look).add_conditional_edges(START, lambda state: ["look", Send("look", {})])
     builder.compile().invoke({"total": 1})
     assert sorted(seen) == [("BinaryOperatorAggregate", False, False), ("BinaryOperatorAggregate", False, True)]
-    assert context.channels() == {}
+    assert internals.channels() == {}

@@ -10,9 +10,12 @@ from unittest.mock import patch
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from guardednodes._langgraph import context
 from guardednodes._model.machines import Machine
 from guardednodes._protocol import lapse
 from guardednodes._protocol.ops import Act, Call, Report
+
+from .threads import origin
 
 _consulted = []
 
@@ -27,7 +30,11 @@ def checking():
             _consulted.append((machine.name, state, event))
         return after(machine, state, event)
 
-    with patch.object(Machine, "after", noting), patch.object(lapse, "PAUSES", 1):
+    with (
+        patch.object(Machine, "after", noting),
+        patch.object(lapse, "PAUSES", 1),
+        patch.object(context, "origin", origin),
+    ):
         yield
 
 

@@ -2,8 +2,6 @@
 
 import copy
 
-from langgraph.runtime import ExecutionInfo, Runtime
-
 from guardednodes import EffectInDoubt, RollbackStuck
 from guardednodes._langgraph import context
 
@@ -19,10 +17,13 @@ def checkpointed(job):
 
 
 def configurable(job, nodes, node):
-    if not job.is_checkpointed:
-        return {"thread_id": job.thread}
-    info = ExecutionInfo(f"before {', '.join(nodes)}", f"{node}:1", node, job.thread)
-    return {"thread_id": job.thread, "__pregel_runtime": Runtime(execution_info=info)}
+    origin = {"task": node, "checkpoint": f"before {', '.join(nodes)}"} if job.is_checkpointed else None
+    return {"thread_id": job.thread, "origin": origin}
+
+
+def origin(has_thread):
+    """Stands in for `context.origin`, which reads a real task."""
+    return context.configured("origin")
 
 
 def after_ending(state, w, is_waiting):

@@ -193,6 +193,7 @@ def _parser() -> argparse.ArgumentParser:
     text = "guards that can't be found in the graph, such as guarded functions"
     sub.add_argument("--guards", action="append", default=[], metavar="MODULE:NAME", help=text)
     sub.add_argument("--context", metavar="MODULE:NAME", help="the runs' context, or a function of the thread's id")
+    sub.add_argument("--config", metavar="MODULE:NAME", help="the same for their config, where a checkpoint lacks it")
 
     sub = command("status", status, "count each effect's entries, and give the age of the oldest that is open")
     sub.add_argument("--open", action="store_true", help="count only what is open, which is quick on any ledger")

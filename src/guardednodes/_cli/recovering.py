@@ -36,6 +36,7 @@ class _Command:
         self._source = load(args.graph)
         self._guards = list(map(load, args.guards))
         self._context = None if args.context is None else load(args.context)
+        self._config = None if args.config is None else load(args.config)
         self._stopping = threading.Event()
         self._signal = 0
         self._told: set[StoppedThread] | None = None
@@ -75,7 +76,7 @@ class _Command:
 
     def _round(self, graph: Any, calls: Calls) -> int:
         args, progress = self._args, output.Progress()
-        recoverer = Recoverer(graph, self._guards, self._context, args.concurrency, args.dry_run)
+        recoverer = Recoverer(graph, self._guards, self._context, self._config, args.concurrency, args.dry_run)
         places = [desk.backend.where for desk in recoverer.desks]
         if location_in(args) is not None and (named := ledger_in(args)._backend.where) not in places:
             raise GuardConfigError(f"The graph's guards use the ledger at {', '.join(places)}, not the one at {named}.")

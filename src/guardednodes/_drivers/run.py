@@ -15,7 +15,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from .._model.errors import LedgerError
 from .._model.record import Record
-from .._protocol.ops import Act, Ask, Call, NewToken, NotStarted, Op, Read, Report, Seen, Sleep, Steps, Write
+from .._protocol.ops import Act, Ask, Call, NewToken, NotStarted, Op, Read, Report, Seen, Sleep, Steps, Write, unwrapped
 from . import scope
 from .telemetry import publish
 
@@ -156,9 +156,7 @@ class Run(Generic[T]):
         except StopIteration as end:
             self._result = end.value
         except BaseException as raised:
-            # A generator turns the user's StopIteration into a RuntimeError.
-            wrapped = isinstance(raised.__cause__, StopIteration) and type(raised) is RuntimeError
-            self._error = raised.__cause__ if wrapped else raised
+            self._error = unwrapped(raised)
         self.pending = None
         if self._holder:
             self.release()

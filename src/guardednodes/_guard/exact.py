@@ -1,4 +1,4 @@
-"""A function's result, stored so that a replay gives an equal value of the same type.
+"""A result, stored so that a replay gives an equal value of the same type.
 
 The serializer makes lists of tuples, and dicts of classes that it may not or can't load. A result that it would change
 is stored twice: as the serializer has it, for people, and *spelt out* as nested `[tag, contents]` lists, for replays.
@@ -9,12 +9,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import inspect
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
-from .._model.errors import LedgerError
+from .._model.errors import LedgerError, full_name, is_a
 from .._model.record import Record
 from .._model.views import WITH_TEXT, Codec, with_text
 from .classes import is_record
@@ -25,10 +26,14 @@ _SIMPLE = (type(None), bool, float, bytes)
 
 
 class Exact:
-    """A `Codec`. `declared` gives the classes that the function's annotations name."""
+    """A `Codec`. `declared` gives the classes that the effect's annotations name.
 
-    def __init__(self, inner: Codec, declared: Callable[[], Iterable[type]]) -> None:
-        self._inner, self._declared = inner, declared
+    An update goes on into a checkpoint. So with `is_update`, a value that can't be given back exactly is no error, and
+    replays as it would come out of one.
+    """
+
+    def __init__(self, inner: Codec, declared: Callable[[], Iterable[type]], *, is_update: bool = False) -> None:
+        self._inner, self._declared, self._is_update = inner, declared, is_update
         self._returned: dict[str, type] = {}  # classes that the function has returned in this process
 
     def encode(self, value: Any, what: str) -> bytes:
@@ -41,6 +46,10 @@ class Exact:
     def to_store(self, result: Any, record: Record) -> Any:
         """Its errors go on from the effect's label."""
         if type(result) in _SIMPLE:
+            return result
+        if self._is_update:
+            with contextlib.suppress(Exception):
+                return self._stored(result, record)
             return result
         try:
             return self._stored(result, record)
@@ -79,20 +88,24 @@ class Exact:
         if kind in _MAPPINGS.values():
             return [kind.__name__, [list(map(spell, pair)) for pair in value.items()]]
         if (fields := _fields_of(value)) is not None:
-            self._returned[name := _name(kind)] = kind
+            self._returned[name := full_name(kind)] = kind
             spelt = {field: spell(item) for field, item in fields.items()}
             for attribute in getattr(value, "__dict__", {}).keys() - fields if dataclasses.is_dataclass(value) else ():
                 with contextlib.suppress(LedgerError, RecursionError):  # it is no field, so equality can do without it
                     spelt[attribute] = spell(getattr(value, attribute), is_extra=True)
             return ["object", [name, spelt, self._specimen(value, record)]]
-        if not _is_same(value, self._read_back(value, record)):
+        if not _is_same(value, self._read_back(value, record)) and not self._is_update:
             raise _cannot_give_back(f"has a {kind.__name__}")
         return ["value", value]
 
     def _specimen(self, value: Any, record: Record) -> Any:
-        """Another process learns an undeclared class from this, if the serializer will load it."""
+        """Another process learns an undeclared class from this, if the serializer will load it. If not, an update
+        makes do with what that gives.
+        """
         with contextlib.suppress(LedgerError):
-            if type(value) not in self._declared() and type(self._read_back(value, record)) is type(value):
+            if type(value) in self._declared():
+                return None
+            if type(self._read_back(value, record)) is type(value) or self._is_update:
                 return value
         return None
 
@@ -110,12 +123,15 @@ class Exact:
             )
         name, fields, specimen = contents
         known = (*self._declared(), self._returned.get(name), type(specimen))
-        if (kind := next((it for it in known if it and _name(it) == name), None)) is None:
+        fields = {field: self._rebuild(item, record) for field, item in fields.items()}
+        if (kind := next((it for it in known if it and full_name(it) == name), None)) is None:
+            if self._is_update:
+                return fields if specimen is None else specimen
             raise LedgerError(
                 f"{record.label} was already done, and was not repeated, but its result has a {name}, which can't "
                 "be loaded here. Name that class in the function's return annotation."
             )
-        return _make(kind, {field: self._rebuild(item, record) for field, item in fields.items()})
+        return _make(kind, fields)
 
 
 def _cannot_give_back(what: str) -> LedgerError:
@@ -125,13 +141,11 @@ def _cannot_give_back(what: str) -> LedgerError:
     )
 
 
-def _name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
-
-
 def _fields_of(value: Any) -> dict[str, Any] | None:
     if isinstance(value, Enum):
         return {"value": value.value}
+    if is_a(type(value), "Send"):
+        return {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
     if not is_record(type(value)):
         return None
     if dataclasses.is_dataclass(value):
@@ -147,8 +161,8 @@ def _make(kind: Any, fields: dict[str, Any]) -> Any:
     """With no validator or `__post_init__`, which have had their say."""
     if issubclass(kind, Enum | tuple):
         return kind(**fields)
-    if dataclasses.is_dataclass(kind):
-        made = object.__new__(kind)  # type: ignore[arg-type]
+    if dataclasses.is_dataclass(kind) or is_a(kind, "Send"):
+        made = object.__new__(kind)
     else:
         private = fields.pop("__private__", None)
         made, fields = kind.model_construct(**fields), {"__pydantic_private__": private} if private else {}

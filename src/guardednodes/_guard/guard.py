@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Self
 
 from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
@@ -18,6 +18,7 @@ from .._protocol.ops import is_async
 from .._protocol.policy import FlagValue, Policy, Visit
 from .._protocol.targets import Target
 from .classes import classes_in
+from .exact import Exact
 from .options import Results, check_level, make_follow_ups, make_policy
 from .selectors import KeySelector, RequestSelector, Where
 
@@ -40,6 +41,10 @@ class Guard:
             raise GuardConfigError("PER_TURN acts again when the user next asks, so it can't go with expires_after=.")
         for policy, function in self.follow_ups.values():
             self.require_fit_for_transaction(is_async(function), policy)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy of a guarded tool is the same effect, on the same ledger."""
+        return self
 
     @property
     def backend(self) -> Backend | None:
@@ -64,6 +69,16 @@ class Guard:
 
     def codec_on(self, backend: Backend) -> Codec:
         return backend.codec.knowing(lambda: classes_in(self.hints_of_payloads(), as_checkpoint=True))
+
+    @cached_property
+    def exact(self) -> Exact:
+        """For what its effect writes to a state."""
+        assert self.ledger is not None
+        return self.exact_on(self.ledger._own)
+
+    def exact_on(self, backend: Backend) -> Exact:
+        declared = cache(lambda: classes_in(self.hints_of_payloads(), as_checkpoint=False))
+        return Exact(Guard.codec_on(self, backend), declared, is_update=True)
 
     def hints_of_payloads(self) -> Iterable[Any]:
         """The types that the program has declared for what this guard stores."""

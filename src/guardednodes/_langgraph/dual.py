@@ -12,7 +12,7 @@ from langgraph.config import get_config
 from .._drivers.run import loop_is_running
 from .._guard.guard import Guard
 from .._protocol.ops import Steps
-from . import context
+from . import context, internals
 from .functions import Function
 
 
@@ -59,7 +59,7 @@ class DualNode(Runnable[Any, Any]):
 def injected(function: Function) -> dict[str, Any]:
     """The arguments that LangGraph would pass to `function` if it were the running node."""
     wanted = list(function.signature.parameters.values())[1:]
-    if not wanted or (runtime := context.runtime()) is None:
+    if not wanted or (runtime := internals.runtime()) is None:
         return {}
     offered = {
         "config": get_config(),

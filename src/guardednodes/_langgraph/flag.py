@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self, TypeAlias
 
 from langgraph.channels import BaseChannel
-from langgraph.types import Overwrite
 
 from .._model.errors import GuardConfigError
+from .internals import overwritten_with
 
 WAS_A_FLAG = "set as a Flag"  # stands in a `Flags` for a True that was stored while the field was a `Flag`
-_OVERWRITE = "__overwrite__"
 
 
 class FlagChannel(BaseChannel[bool, Any, bool]):
@@ -45,7 +44,7 @@ class FlagChannel(BaseChannel[bool, Any, bool]):
     def update(self, values: Sequence[Any]) -> bool:
         if not values:
             return False
-        self.value = any(is_set(_unwrapped(value), f"The flag {self.key!r}") for value in values)
+        self.value = any(is_set(overwritten_with(value), f"The flag {self.key!r}") for value in values)
         return True
 
 
@@ -80,14 +79,18 @@ class FlagsChannel(BaseChannel[dict[str, bool], Any, dict[str, bool]]):
     def update(self, values: Sequence[Any]) -> bool:
         if not values:
             return False
-        overwrites = [found for value in values if (found := _unwrapped(value)) is not value]
+        overwrites = [found for value in values if (found := overwritten_with(value)) is not value]
         merged = {} if overwrites else dict(self.value)
         # An effect's key that comes in the same step as an Overwrite is kept, or its update would be applied again.
-        for value in (*overwrites, *(value for value in values if _unwrapped(value) is value)):
+        for value in (*overwrites, *(value for value in values if overwritten_with(value) is value)):
             for key, is_held in self._checked(value).items():
                 merged[key] = is_held and merged.get(key, True)
         self.value = merged
         return True
+
+    def with_copy(self, copy: Mapping[str, bool]) -> dict[str, bool]:
+        """Its value, merged with a copy that a `Send` carries, which lacks what the sender's siblings wrote."""
+        return self.value | {key: is_held and self.value.get(key, True) for key, is_held in copy.items()}
 
     def _checked(self, value: Any) -> Mapping[str, bool]:
         if value is None:
@@ -98,15 +101,6 @@ class FlagsChannel(BaseChannel[dict[str, bool], Any, dict[str, bool]]):
                 "out of the input, since a new key needs no reset. To empty it, write Overwrite({})."
             )
         return value
-
-
-def _unwrapped(value: Any) -> Any:
-    """What an `Overwrite` holds, in any of its forms, or else the value itself."""
-    if isinstance(value, Overwrite):
-        return value.value
-    if type(value) is dict and _OVERWRITE in value and len(value) == 1:
-        return value[_OVERWRITE]
-    return value["value"] if type(value) is dict and value.get("type") == _OVERWRITE and "value" in value else value
 
 
 def is_set(value: object, what: str) -> bool:

@@ -21,6 +21,7 @@ from .._protocol.ops import Steps
 from .._protocol.policy import Visit
 from . import context
 from .functions import RECEIVERS, Function, describe_any, hints_of
+from .replay.faithful import Faithful
 from .tools.call_guard import CallGuard
 from .tools.caller import ToolCall
 
@@ -72,9 +73,10 @@ class FunctionGuard(CallGuard):
             result = self.function.call(*args, **kwargs)
             return self._judge_later(result) if inspect.isawaitable(result) else self.judge(result)
 
-        def fill_in(visit: Visit) -> None:
+        def fill_in(visit: Visit) -> Faithful:
             visit.act, visit.act_is_async, visit.state = act, self.function.is_async, arguments
             visit.is_private = True
+            return Faithful(visit, self.exact)
 
         try:
             outcome = yield from self.arrive(ToolCall(None, (), None), arguments, self.request.pick(arguments), fill_in)

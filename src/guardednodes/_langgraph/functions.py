@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import inspect
 import re
 import sys
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, get_args, get_origin, get_type_hints
@@ -79,7 +81,29 @@ def describe_any(function: object, role: str = "What guarded_function wraps", wh
         signature = signature_of(function)
     except (TypeError, ValueError):
         raise GuardConfigError(f"{name} does not say what arguments it takes. Call it from a function.") from None
-    return Function(function, name, is_async(function) or is_async(inner), signature, hints_of(function))
+    return Function(function, name, is_async(function) or gives_coroutine(inner), signature, hints_of(function))
+
+
+def gives_coroutine(function: Any) -> bool:
+    """Whether it is async, or a decorator's plain wrapper that hands back what an async function gives.
+
+    Another wrapper may run that to its end instead, and only a call, which would be the effect, or its source can tell.
+    """
+    wrapped = getattr(function, "__wrapped__", None)
+    if is_async(function) or not (inspect.isfunction(function) and wrapped and gives_coroutine(wrapped)):
+        return is_async(function)
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))))
+        names = {name for name, value in inspect.getclosurevars(function).nonlocals.items() if value is wrapped}
+    except (OSError, SyntaxError, ValueError):
+        return False
+
+    def calls_it(node: ast.AST | None) -> bool:
+        return isinstance(node, ast.Call) and ast.unparse(node.func) in names
+
+    results = {ast.unparse(it.targets[0]) for it in nodes if isinstance(it, ast.Assign) and calls_it(it.value)}
+    returned = [it.value for it in nodes if isinstance(it, ast.Return) and it.value]
+    return bool(returned) and all(calls_it(it) or ast.unparse(it) in results for it in returned)
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

@@ -8,9 +8,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import ParentCommand
 from langgraph.types import Command
+
+from . import internals
 
 
 def command_in(error: BaseException) -> Command[Any] | None:
@@ -30,5 +31,5 @@ def raised_again(command: Command[Any]) -> ParentCommand:
 
 
 def _running_node() -> str:
-    node: str = (var_child_runnable_config.get() or {}).get("metadata", {}).get("langgraph_node", "")
+    node: str = internals.config().get("metadata", {}).get("langgraph_node", "")
     return node

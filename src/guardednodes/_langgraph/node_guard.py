@@ -8,11 +8,17 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MethodType
 from typing import Any
 
+from langgraph.channels import UntrackedValue
+from langgraph.types import Command
+
 from .._drivers.scope import require_impure
+from .._guard.exact import Exact
 from .._guard.guard import Guard
+from .._guard.made_up import made_up
 from .._guard.options import Results
 from .._guard.selectors import NOWHERE
 from .._guard.state import MISSING, read
+from .._ledger.backend import Backend
 from .._model.arguments import require_callable
 from .._model.errors import GuardConfigError, StaleFlag
 from .._model.keys import derive
@@ -21,12 +27,13 @@ from .._model.recovery import Idempotent, Isolated, Reversible
 from .._model.verdicts import Applied
 from .._protocol.ops import Act, Steps, call
 from .._protocol.outcome import accepted
-from .._protocol.policy import FlagValue, Outcome
-from .._protocol.visit import visit_recorded, visit_unrecorded
-from . import context, handoffs, updates
+from .._protocol.policy import FlagValue, Outcome, Visit
+from .._protocol.visit import visit_unrecorded
+from . import context, handoffs, internals, updates
 from .flag import WAS_A_FLAG, FlagChannel, FlagsChannel, is_set
 from .functions import Function, describe
 from .plans.ordering import StepClass
+from .replay.faithful import Faithful
 from .schemas import annotated_with, fields, mentions
 
 _NEVER_AN_UPDATE = (str, bytes, int, float, bool)
@@ -34,6 +41,11 @@ _NEVER_AN_UPDATE = (str, bytes, int, float, bool)
 
 def _unwrapped(result: Any) -> Any:
     return result.update if isinstance(result, Applied) else result
+
+
+def _to_store(result: Any, visit: Visit) -> Any:
+    assert isinstance(visit.codec, Exact)
+    return visit.codec.to_store(result, visit.blank())
 
 
 class NodeGuard(Guard):
@@ -46,7 +58,7 @@ class NodeGuard(Guard):
         if isinstance(recovery, Isolated | Reversible):
             self.step_class = kind = "isolated" if isinstance(recovery, Isolated) else "reversible"
         is_bare = self.step_class == "idempotent" and "flag" not in options  # so any result can pass on as it is
-        results = Results(_unwrapped if is_bare else updates.accept, handoffs.command_in)
+        results = Results(_unwrapped if is_bare else updates.accept, handoffs.command_in, _to_store)
         super().__init__(function.name, kind, results, options)
         if self.step_class == "idempotent":
             self.ledger = None  # it runs on every visit, so there is nothing to record
@@ -55,6 +67,7 @@ class NodeGuard(Guard):
         self.on_skip: Callable[[Any], Any] | None = options.get("on_skip")
         self._flag_label = f"{self.name}: the flag {self.flag!r}"
         self._declared = fields(function.state_hint)
+        self._untracked = [name for name, hint in self._declared.items() if annotated_with(hint, UntrackedValue)]
         self._check_arguments()
         self._check_hints()
         self.require_fit_for_transaction(function.is_async)
@@ -109,7 +122,10 @@ class NodeGuard(Guard):
         return unrecorded and self.on_skip is None and self.step_class != "idempotent"
 
     def hints_of_payloads(self) -> Iterable[Any]:
-        return [self.function.state_hint, *context.state_types()]
+        return [self.function.state_hint, Command, *context.state_types()]
+
+    def codec_on(self, backend: Backend) -> Exact:
+        return self.exact_on(backend)
 
     def flag_in(self, state: Any) -> FlagValue:
         """None if the guard has no flag, or the state doesn't show it. A `Flags` that it doesn't show is empty."""
@@ -117,7 +133,9 @@ class NodeGuard(Guard):
             return None
         if type(value := read(state, self.flag)) is bool:
             return value
-        channel = context.channels().get(self.flag)
+        channel = internals.channels().get(self.flag)
+        if type(channel) is FlagsChannel and (value is MISSING or type(value) is dict) and internals.is_sent():
+            return channel.with_copy({} if value is MISSING else value)
         if type(channel) is FlagsChannel and type(value) is dict:  # the checks below cost more than the rest of a visit
             return value
         is_plain = channel is not None and not isinstance(channel, FlagsChannel | FlagChannel)
@@ -135,7 +153,7 @@ class NodeGuard(Guard):
 
     def _is_declared(self, kind: type) -> bool:
         assert self.flag is not None
-        if (channel := context.channels().get(self.flag)) is not None:
+        if (channel := internals.channels().get(self.flag)) is not None:
             return isinstance(channel, kind)
         return annotated_with(self._declared.get(self.flag), kind)
 
@@ -175,7 +193,9 @@ class NodeGuard(Guard):
         visit.needs, visit.after_gate = needs, after_gate
         if self.request:
             visit.request, visit.fingerprint = self.request.pick(state)
-        return visit_recorded(visit)
+            factories = made_up(visit.request)
+            visit.made_up = [*factories.surely, *factories.perhaps]
+        return Faithful(visit, self.exact, updates.each_update, state, is_node=True, untracked=self._untracked).run()
 
     def _without_ledger(self, state: Any, act: Callable[[], Any], flag: FlagValue) -> Steps[Outcome]:
         guarded = self.step_class != "idempotent"
@@ -183,7 +203,7 @@ class NodeGuard(Guard):
             raise GuardConfigError(
                 f"{self._flag_label} is not in the state, so nothing was done. LangGraph drops unknown keys "
                 "silently: check the spelling, and annotate the field as Flag or Flags, or start it as False. "
-                "A Send must carry the field."
+                "A Send must carry a Flag."
             )
         parts = self.key.parts(state, NOWHERE if self.key.reads_only_state else context.where()) if self.key else ()
         key = derive(self.name, parts) if parts else None
@@ -198,10 +218,12 @@ class NodeGuard(Guard):
         return visit_unrecorded(self.policy, effect, state, guarded and bool(flag), parts)
 
     def _is_unset(self) -> bool:
-        """The graph declares the flag as a plain bool, and nothing has written it yet."""
-        channel = context.channels().get(self.flag or "")
+        """The graph declares the flag as a plain bool that nothing has written yet, or as a `Flags`, which it shows."""
+        channel = internals.channels().get(self.flag or "")
+        if isinstance(channel, FlagsChannel):
+            return internals.is_sent()
         is_shown = not self._declared or self.flag in self._declared
-        if channel is None or channel.is_available() or not is_shown or context.is_sent():
+        if channel is None or channel.is_available() or not is_shown or internals.is_sent():
             return False
         return mentions(channel.ValueType, bool) and not mentions(channel.ValueType, str)  # not a dict of bools
 

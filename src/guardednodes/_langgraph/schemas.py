@@ -40,7 +40,7 @@ def takes_several(channel: BaseChannel[Any, Any, Any]) -> bool:
 def annotated_with(annotation: Any, kind: type) -> bool:
     if get_origin(annotation) in (Required, NotRequired):
         annotation = get_args(annotation)[0]
-    return kind in getattr(annotation, "__metadata__", ())
+    return any(item is kind or isinstance(item, kind) for item in getattr(annotation, "__metadata__", ()))
 
 
 def mentions(annotation: Any, kind: type) -> bool:

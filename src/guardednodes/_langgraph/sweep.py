@@ -20,10 +20,10 @@ from .._model.views import shown_status, without_payloads
 from .._protocol.ops import Steps
 from .._protocol.policy import Policy
 from .._protocol.sweep import Swept, give_up_together, sweep_entry, wait_until
-from . import context
 from .agents.roster import guards_within
 from .nodes import Pure
 from .plans.plan import Plan
+from .replay import trace
 from .walk import builders_of, guards_at, guards_covered_in, guards_in, guards_of
 
 _AT_ONCE = 200  # doubts whose leases are watched together
@@ -50,7 +50,7 @@ def sweep(*guards: object, ledger: Ledger | None = None, wait: bool = False) -> 
     require_bool(wait, "wait")
     if not (found := desks(guards, ledger)):
         raise GuardConfigError("None of these is a guard with a ledger, so there is nothing to sweep.")
-    run = partial(drive, ask=context.ask)
+    run = partial(drive, ask=trace.ask)
     return [entry for desk in found for entry in sweep_desk(desk, run, math.inf if wait else 0)]
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, TypeAlias, TypeGuard
 
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
 from .._model.verdicts import Applied
-from . import context
+from . import internals
 from .schemas import has_reducer, takes_several
 
 
@@ -21,6 +22,7 @@ class _Dataclass(Protocol):
 Update: TypeAlias = (
     Mapping[str, Any] | Command[Any] | Send | list[Any] | tuple[Any, ...] | _Dataclass | BaseModel | None
 )  # a verdict is a dataclass
+Change: TypeAlias = Callable[[dict[str, Any], bool], dict[str, Any]]  # is told if the update is for the running graph
 
 
 def accept(result: Any) -> Any:
@@ -84,6 +86,30 @@ def with_fields(result: Any, extra: dict[str, Any]) -> Any:
     return dataclasses.replace(result, update={**(result.update or {}), **extra})
 
 
+def each_update(result: Any, change: Change) -> Any:
+    """A copy of an accepted result, with this change to each update in it, and to each state that it sends."""
+    if type(result) is dict:
+        return change(result, True)
+    if type(result) is list:
+        return [each_update(item, change) for item in result]
+    return each_command(result, change)
+
+
+def each_command(result: Any, change: Change) -> Any:
+    """The same for any value, in which only a `Command` is an update."""
+
+    def of_route(route: Any) -> Any:
+        if isinstance(route, Send) and type(route.arg) is dict:
+            route = copy.copy(route)
+            route.arg = change(route.arg, False)
+        return type(route)(map(of_route, route)) if type(route) in (list, tuple) else route
+
+    if not isinstance(result, Command):
+        return [each_command(item, change) for item in result] if type(result) is list and commands(result) else result
+    update = change(result.update, result.graph is None) if type(result.update) is dict else result.update
+    return dataclasses.replace(result, update=update, goto=of_route(result.goto))
+
+
 def route_only(result: Any) -> Any:
     """What is left of a recorded result once the state has its update."""
     routes = [Command(graph=item.graph, goto=item.goto) for item in commands(result) if item.goto or item.graph]
@@ -101,7 +127,7 @@ def combined(updates: Iterable[Mapping[str, Any]], schema: Mapping[str, Any]) ->
     for update in updates:
         for field, value in update.items():
             if field in merged:
-                channel = context.channels().get(field)
+                channel = internals.channels().get(field)
                 if has_reducer(schema.get(field)) if channel is None else takes_several(channel):
                     earlier.append((field, merged[field]))
                 elif channel is None and field not in schema and type(value) is type(merged[field]) is list:

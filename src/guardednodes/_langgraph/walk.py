@@ -10,6 +10,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.graph import StateGraph
 
 from .._guard.guard import Guard, made_from
+from .internals import function_of
 from .tools.undo import Undoer
 
 
@@ -39,8 +40,7 @@ def about(runnable: object) -> Any:
     """What this library knows of the node that LangGraph has wrapped in `runnable`, or None."""
     if next(parts_of(runnable)) is not runnable:  # asked for a method, a wrapper evaluates hints that may not resolve
         return None
-    function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
-    return getattr(runnable, "about", None) or made_from(runnable) or made_from(function)
+    return getattr(runnable, "about", None) or made_from(runnable) or made_from(function_of(runnable))
 
 
 def guards_at(runnable: object) -> list[Guard]:

@@ -11,6 +11,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
+from .._model.beside import parted
 from .._model.errors import GuardConfigError, LedgerError
 from .._model.record import Record
 
@@ -51,7 +52,7 @@ class Payloads:
         if data is None:
             return None
         try:
-            tag, _, rest = data.partition(b"\0")
+            tag, _, rest = parted(data)[0].partition(b"\0")
             serde = _allowing(self._serde, self._classes()) if self._classes else self._serde
             return serde.loads_typed((_refuse_pickle(tag.decode()), rest))
         except Exception as error:

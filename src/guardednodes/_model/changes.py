@@ -54,7 +54,7 @@ def holder_gone(record: Record, absence: Absence, now: float) -> Change:
     fields: dict[str, Any] = {"last_sent": record.attempts, "ended_at": now, "strays": strays}
     if has_late_result(record):
         return move(record, Event.SUCCEEDED, details={"error": HOLDER_GONE}, **fields)
-    return move(record, Event.LOST, details={"error": HOLDER_GONE}, error=HOLDER_GONE, **fields)
+    return move(record, Event.LOST, details={"error": HOLDER_GONE}, error=HOLDER_GONE, raised=(), **fields)
 
 
 def alert_if_rolled_back(record: Record, attempt: int) -> list[Event]:

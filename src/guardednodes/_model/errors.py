@@ -53,6 +53,7 @@ class EffectInDoubt(GuardError):
     """The effect may or may not have happened. `entry` is its entry."""
 
     entry: Entry
+    _raised: Sequence[str] = ()  # see `Record.raised`
 
     def __init__(self, message: str, *, entry: Entry | None = None) -> None:
         super().__init__(message)
@@ -93,7 +94,11 @@ class RollbackStuck(GuardError):
         self.remaining = tuple(remaining)
 
 
-class NoVerdict(Exception):
+class Returned(Exception):
+    """An effect has returned, in a way that the protocol takes as an exception. Its caller gets the result."""
+
+
+class NoVerdict(Returned):
     """An effect has returned, but its result does not show whether it happened. No `not_applied` matches this."""
 
     def __init__(self, why: str, result: object = None, error: Exception | None = None) -> None:
@@ -110,6 +115,23 @@ class NoVerdict(Exception):
 def is_a(kind: type, name: str) -> bool:
     """Whether an exception class is, or derives from, the one with this name. So LangGraph's need no import."""
     return any(base.__name__ == name for base in kind.__mro__)
+
+
+def full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """The errors in an exception group, at any depth, or else the error itself."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for part in error.exceptions for leaf in leaves(part)]
+    return [error]
+
+
+def class_names(error: BaseException) -> tuple[str, ...]:
+    """Every class that it, or an error in it, is an instance of. Two libraries' classes may share a short name."""
+    kinds = {kind for it in (error, *leaves(error)) for kind in type(it).__mro__ if issubclass(kind, Exception)}
+    return tuple(sorted(map(full_name, kinds)))
 
 
 CANCELLATIONS = ("CancelledError", "KeyboardInterrupt")  # how a run ends when somebody means it to

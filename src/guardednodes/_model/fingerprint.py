@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import hashlib
 import math
+import operator
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -22,6 +25,8 @@ DEEPEST = 100
 LARGEST = 16 * 1024 * 1024
 _SAFE_INTEGER = 2**53 - 1
 
+Path = tuple[Any, ...]  # the keys and indexes that lead to a part of a value
+
 
 def fingerprint(value: object) -> str:
     """The SHA-256 hex digest of the value's canonical JSON (RFC 8785)."""
@@ -34,6 +39,15 @@ def fingerprint(value: object) -> str:
 def plain(value: object) -> Any:
     """The value as plain JSON data, spelt the same before and after a checkpoint."""
     return _Walk().plain(value, 0)
+
+
+def without(value: object, paths: Iterable[Path]) -> Any:
+    """The value as plain data, less these fields."""
+    data = plain(value)
+    for *steps, field in paths:
+        with contextlib.suppress(LookupError, TypeError):
+            del functools.reduce(operator.getitem, steps, data)[field]
+    return data
 
 
 def is_spelling_of(stored: Any, value: Any) -> bool:

@@ -29,8 +29,8 @@ class Stop(NamedTuple):
     since: float = 0.0
     tries: int = 0  # how often `recover` has resumed it and seen it fail
     is_reported: bool = False  # by a run that lived to say so, and so should have saved an error or a question
-    shape: str = ""  # a digest of the graph's nodes, unless it stopped in a subgraph
-    from_context: tuple[tuple[str, str], ...] = ()  # the fields that its step put in keys, each with its text
+    namespace: str = ""  # its task's, which names each task around it
+    run: str = ""  # JSON: the graph and the settings that a resume would need
 
 
 class Record(NamedTuple):
@@ -74,6 +74,7 @@ class Record(NamedTuple):
     key_kept: int = 0  # the key would be spent, but a stray may still send it
     disputed: str | None = None  # the key of an earlier attempt which reported late that it landed, or may have
     alert: Alert = ""
+    raised: tuple[str, ...] = ()  # for a doubt, the full names of its error's classes
     # Read with the record, in order. They are marks of their own, which change without a new version.
     stops: tuple[Stop, ...] = ()
 

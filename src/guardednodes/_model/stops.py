@@ -26,8 +26,8 @@ def place(thread: str | None, origin: Mapping[str, Any] | None) -> Stop | None:
     if thread is None or not origin or not origin.get("task"):
         return None
     own = origin["checkpoint"], origin["task"]
-    fields = tuple(map(tuple, origin.get("from_context", ())))
-    return Stop(thread, *own, *origin.get("root", own))._replace(shape=origin.get("shape", ""), from_context=fields)
+    at = Stop(thread, *own, *origin.get("root", own))
+    return at._replace(namespace=origin.get("namespace", ""), run=origin.get("run", ""))
 
 
 def holders_stop(record: Record) -> Stop | None:
@@ -87,9 +87,7 @@ def outlasting(change: Change, new: Record) -> tuple[Record, list[Mark]]:
 
 
 def stop_of(stored: Mapping[str, Any]) -> Stop:
-    return Stop._make(stored[name] for name in Stop._fields)._replace(
-        from_context=tuple(map(tuple, stored["from_context"]))
-    )
+    return Stop(**{name: stored[name] for name in Stop._fields if name in stored})
 
 
 def _id(record: Record, thread: str) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Literal
 
 from .._model.changes import Change, Mark, move
-from .._model.errors import LedgerError
+from .._model.errors import LedgerError, class_names, leaves
 from .._model.machines import GENERATION, Event
 from .._model.predicates import is_committed, is_taken_back
 from .._model.record import Record
@@ -118,7 +118,9 @@ def attempt(
         ending = Ending.REFUSED
 
     text = _WITH_NO_ERROR[ending] if error is None else summary(error)
-    ended = yield from record_failure(Attempt(visit, held, resent, ending, text))
+    ended = yield from record_failure(
+        Attempt(visit, held, resent, ending, text, None, class_names(error) if error else ())
+    )
     if ending is Ending.LOST or not _may_have_happened_anyway(held, resent, ended):
         if error is not None:
             raise error
@@ -147,7 +149,12 @@ def _may_have_happened_anyway(held: Record, resent: bool, ended: Record | None) 
 
 
 def _proves_not_applied(visit: Visit, error: BaseException) -> bool:
-    try:
-        return bool(visit.policy.proves_not_applied(error))
-    except Exception:
-        return False  # a predicate that breaks proves nothing
+    """A group proves it if each error in it does."""
+
+    def proves(error: BaseException) -> bool:
+        try:
+            return bool(visit.policy.proves_not_applied(error))
+        except Exception:
+            return False  # a predicate that breaks proves nothing
+
+    return proves(error) or (isinstance(error, BaseExceptionGroup) and all(map(proves, leaves(error))))

@@ -93,13 +93,15 @@ def escalate(visit: Visit, record: Record) -> Steps[None]:
     if visit.policy.on_doubt == "interrupt" and (verdict := (yield about_doubt(visit, record))):
         yield from _record_verdict(visit, record, verdict, "an answer to the question")
         return
-    raise EffectInDoubt(
+    doubt = EffectInDoubt(
         f"{visit.label} is in doubt: it may or may not have happened ({record.error}). Do not retry it. "
         f"Someone must look for key {record.key} at the far end, then settle it with "
         f"ledger.resolve({record.id!r}, Applied(update) or NotApplied()) or `guardednodes resolve`. "
         f"{_next_time(visit, record)}",
         entry=visit.entry(record),
     )
+    doubt._raised = record.raised
+    raise doubt
 
 
 def _next_time(visit: Visit, record: Record) -> str:

@@ -161,6 +161,31 @@ Op: TypeAlias = Read | Write | Call | Act | Sleep | Ask | NewToken | Report
 Steps: TypeAlias = Generator[Op, Any, T]
 
 
+def relayed(steps: Steps[T], carry_out: Callable[[Op], Steps[Any]]) -> Steps[T]:
+    """The same protocol, with each of its ops passed through `carry_out`."""
+    resume: Callable[[Any], Op] = steps.send
+    value: Any = None
+    while True:
+        try:
+            op = resume(value)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        try:
+            resume, value = steps.send, (yield from carry_out(op))
+        except GeneratorExit:
+            steps.close()
+            raise
+        except BaseException as error:
+            resume, value = steps.throw, unwrapped(error)
+
+
+def unwrapped(error: BaseException) -> BaseException:
+    """A generator turns the user's `StopIteration` into a `RuntimeError`."""
+    cause = error.__cause__
+    return cause if type(error) is RuntimeError and isinstance(cause, StopIteration) else error
+
+
 def is_async(function: object) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from json.encoder import encode_basestring_ascii
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from .._model.beside import joined
 from .._model.changes import Change, Mark
 from .._model.entry import Entry
+from .._model.fingerprint import Path
 from .._model.keys import derive
 from .._model.record import Kind, Record
 from .._model.text import label
@@ -70,6 +72,8 @@ class Visit:
     state: Any = None
     request: Any = None
     fingerprint: str | None = None
+    made_up: Sequence[Path] = ()  # fields in which another try at the same request may differ
+    identity: str | None = None  # the fingerprint without any that may be, where there are some
     injected: Collection[str] = ()  # arguments that are no part of a request
     is_private: bool = False  # its request may hold a secret, so no error shows its values
     flag: bool | None = None  # None: this guard has no flag, or has `held`
@@ -80,6 +84,7 @@ class Visit:
     needs: Mapping[str, str] | None = None  # entry id: the key it must still be done under
     after_gate: Callable[[], Steps[None]] | None = None
     witness: Witness | None = None
+    keep: Callable[[Any], tuple[Any, bytes | None]] | None = None  # what to store of a result, and what beside it
 
     # What the visit has been through, so that looking again does not repeat it.
     holder: tuple[str | None, float] | None = None  # who it is waiting for, and since when
@@ -117,7 +122,8 @@ class Visit:
 
     def encode_result(self, result: Any, what: str) -> bytes:
         to_store = self.policy.to_store
-        return self.codec.encode(to_store(result, self) if to_store else result, what)
+        result, beside = self.keep(result) if self.keep else (result, None)
+        return joined(self.codec.encode(to_store(result, self) if to_store else result, what), beside)
 
     def entry(self, record: Record) -> Entry:
         """The entry to show. A follow-up's has the payloads of the effect that it is about."""
@@ -133,3 +139,4 @@ class Outcome(NamedTuple):
     how: Literal["acted", "refused", "replayed", "skipped"]
     result: Any
     key: str | None
+    beside: bytes | None = None  # what was stored beside a result that comes from the ledger

@@ -31,12 +31,6 @@ def is_question(value: object) -> TypeGuard[Mapping[str, Any]]:
     return isinstance(value, Mapping) and "question" in value and value.get("kind") in tuple(HINTS)
 
 
-def kind_answered_by(reply: object) -> str | None:
-    """The kind of the guard's question whose token a resume value has, if any."""
-    token = reply.get("question") if isinstance(reply, Mapping) else None
-    return next((kind for kind in HINTS if isinstance(token, str) and token.startswith(f"{kind}-")), None)
-
-
 def answer(question: object, verdict: Applied | NotApplied | bool) -> dict[str, Any]:
     """The resume value that answers one of the guard's questions: an `Interrupt`, or its value."""
     value = question if isinstance(question, Mapping) else getattr(question, "value", None)
@@ -90,7 +84,9 @@ def about_doubt(visit: Visit, record: Record) -> Ask:
 
 def about_gate(visit: Visit, record: Record) -> Ask:
     text = f"{visit.label} can't be undone. Go ahead with this request?"
-    return _approval(_question("gate", visit, text, visit.request, [record.attempts, visit.fingerprint]))
+    return _approval(
+        _question("gate", visit, text, visit.request, [record.attempts, visit.identity or visit.fingerprint])
+    )
 
 
 def about_undo(visit: Visit, records: Sequence[Record]) -> Ask:

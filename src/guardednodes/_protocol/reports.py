@@ -37,6 +37,7 @@ class Attempt(NamedTuple):
     ending: Ending
     error: str | None = None
     result: bytes | None = None
+    raised: tuple[str, ...] = ()
 
 
 class Moment(NamedTuple):
@@ -54,6 +55,9 @@ def change_for(attempt: Attempt, moment: Moment) -> Change:
         change = _loss(attempt, moment)
     else:
         change = _refusal(attempt, moment.record)
+    if "error" in change.fields:
+        is_doubt = change.fields.get("status", moment.record.status) == "in_doubt"
+        change.fields["raised"] = attempt.raised if is_doubt else ()
     if moment.record.strays:
         change.fields["strays"] = _other_strays(attempt, moment.record)
     return change

@@ -7,7 +7,7 @@ import reprlib
 from typing import Any
 
 from .._model.errors import InvalidKey, KeyConflict, LedgerError
-from .._model.fingerprint import differing_fields, fingerprint, is_spelling_of, plain
+from .._model.fingerprint import differing_fields, fingerprint, is_spelling_of, plain, without
 from .._model.predicates import has_other_request
 from .._model.record import Record
 from .policy import Visit
@@ -50,6 +50,10 @@ def _is_respelt(visit: Visit, record: Record) -> bool:
     """A checkpoint respells a few values, such as a set of tuples. Either request may have come through one."""
     first = _first_request(visit, record)
     if fingerprint(first) == visit.fingerprint:
+        return True
+    if visit.made_up and fingerprint(without(first, visit.made_up)) == fingerprint(
+        without(visit.request, visit.made_up)
+    ):
         return True
     is_as_it_was = fingerprint(first) == record.fingerprint  # so it lost nothing in being stored
     return is_as_it_was and is_spelling_of(first, visit.request)

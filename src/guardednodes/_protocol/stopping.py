@@ -12,7 +12,7 @@ from .._model.machines import Event
 from .._model.predicates import UNFINISHED, UNSETTLED
 from .._model.record import Absence, Record, Stop
 from .._model.stops import in_hand, marks_for_stop, stops_on
-from .ops import Read, Report, Seen, Steps, Write
+from .ops import Op, Read, Report, Seen, Steps, Write, relayed
 
 T = TypeVar("T")
 
@@ -55,29 +55,18 @@ class Minder:
         return result
 
     def follow(self, steps: Steps[T]) -> Steps[T]:
-        resume: Callable[[Any], Any] = steps.send
-        value: Any = None
-        while True:
-            try:
-                op = resume(value)
-            except StopIteration as end:
-                result: T = end.value
-                return result
-            try:
-                resume, value = steps.send, (yield op)
-            except GeneratorExit:
-                steps.close()
-                raise
-            except BaseException as error:
-                resume, value = steps.throw, error
-                continue
-            if type(op) is Read:
-                self._now = value.now
-                self._note(value.records.values(), value.gone)
-            elif type(op) is Write and value:
-                self._note(value, {})
-            elif type(op) is Report and op.decision == "in_doubt":
-                self._doubted.add(op.id)
+        return relayed(steps, self._carry_out)
+
+    def _carry_out(self, op: Op) -> Steps[Any]:
+        value = yield op
+        if type(op) is Read:
+            self._now = value.now
+            self._note(value.records.values(), value.gone)
+        elif type(op) is Write and value:
+            self._note(value, {})
+        elif type(op) is Report and op.decision == "in_doubt":
+            self._doubted.add(op.id)
+        return value
 
     def _note(self, records: Collection[Record], gone: Mapping[str, Absence]) -> None:
         for record in records:

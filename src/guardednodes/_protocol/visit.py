@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from .._model.beside import parted
 from .._model.errors import LedgerError, StaleFlag
 from .._model.predicates import has_expired, is_taken, needs_a_person
 from .._model.record import Record
@@ -120,7 +121,7 @@ def _replay(visit: Visit, record: Record, seen: Seen) -> Steps[Outcome]:
         yield Write("mark", marks=marks, sync=False)
     how: Literal["skipped", "replayed"] = "skipped" if skip else "replayed"
     yield Report(how, record.name, record.key, record.id)
-    return Outcome(how, result, record.key)
+    return Outcome(how, result, record.key, parted(record.result or b"")[1])
 
 
 def _unexplained_flag(visit: Visit, record: Record) -> Steps[Outcome]:

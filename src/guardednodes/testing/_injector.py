@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.graph import START
 
 from guardednodes import LedgerError
 
 from .._drivers import scope
+from .._langgraph import internals
 from .._model.errors import is_control_flow
 from .._model.machines import Event
 from .._model.text import summary
@@ -101,7 +102,7 @@ class Injector(BaseCallbackHandler):
         self._parents[run_id], metadata = kwargs.get("parent_run_id"), kwargs.get("metadata") or {}
         task = self._tasks[run_id] = metadata.get("langgraph_checkpoint_ns")
         is_node = task and task != self._tasks.get(self._parents[run_id])  # or a @task, which is run in the same way
-        if is_node and kwargs.get("name") == metadata.get("langgraph_node") != "__start__":
+        if is_node and kwargs.get("name") == metadata.get("langgraph_node") != START:
             node = _node(metadata)
             step = None if "/" in node else metadata.get("langgraph_step")
             self._enter(run_id, Place(node, "node", self._effect_around() or Actor(node), step), run_id)
@@ -269,18 +270,8 @@ def needs_a_loop(error: BaseException) -> bool:
 
 
 def report_returns(graph: Any, injector: Injector) -> None:
-    """LangGraph takes a node for done once its update is written, and no callback comes before that.
-
-    So this wraps the private method that all its writers share. A test pins it, and the process is thrown away.
-    """
-    writer = type(next(writer for node in graph.nodes.values() for writer in node.writers))
-    do_write = writer.do_write
-
-    def reporting(config: Any, *args: Any, **kwargs: Any) -> Any:
-        injector.on_return(_run_of(config))
-        return do_write(config, *args, **kwargs)
-
-    writer.do_write = staticmethod(reporting)
+    """LangGraph takes a node for done once its update is written, and no callback comes before that."""
+    internals.before_each_update(graph, lambda config: injector.on_return(_run_of(config)))
 
 
 def _followed_by(function: Callable[[], Any], then: Callable[[], None]) -> Any:
@@ -303,16 +294,15 @@ def _level(op: Act) -> Level:
 
 def _node(metadata: dict[str, Any]) -> str:
     """The node's path through subgraphs, without the task ids, which differ in every run."""
-    names = [part.partition(":")[0] for part in metadata.get("langgraph_checkpoint_ns", "").split("|")]
-    return "/".join(name for name in names if not name.isdecimal())
+    return "/".join(name for name, _ in internals.path_of(metadata.get("langgraph_checkpoint_ns", "")))
 
 
 def _current_node() -> str:
-    return _node((var_child_runnable_config.get() or {}).get("metadata", {}))
+    return _node(internals.config().get("metadata", {}))
 
 
 def _current_run() -> UUID | None:
-    return _run_of(var_child_runnable_config.get() or {})
+    return _run_of(internals.config())
 
 
 def _run_of(config: Any) -> UUID | None:

@@ -10,6 +10,7 @@ from typing import Any
 from guardednodes import GuardConfigError
 
 from .._guard.guard import Guard
+from .._langgraph.internals import WHOLE_STATE
 from .._langgraph.node_guard import NodeGuard
 from .._langgraph.recovery_nodes import Covers
 from .._langgraph.walk import about, builders_in, builders_of, guards_at
@@ -119,7 +120,7 @@ class _Shape:
         if guard.ledger is None and _class(guard) != "idempotent":
             unless = ", unless the far end honours current_key(). Add" if guard.key else ". Add name=, key= and"
             yield "crash-window", f"A crash or a lost reply before the checkpoint repeats it{unless} ledger=."
-        if guard.flag and "__root__" not in self._builder.channels:
+        if guard.flag and WHOLE_STATE not in self._builder.channels:
             yield from flag_problems(guard, self._builder, node, functools.partial(self._cycle_through, node))
 
     def _of_place(

@@ -1,20 +1,18 @@
 """Whether an agent's `GuardMiddleware` is listed first.
 
 An agent does not keep its list. Hooks that are nodes were added in its order, and hooks that wrap a call are nested
-in it, which only their closures show. A test pins the names in those.
+in it, which only their closures show.
 """
 
 from __future__ import annotations
 
-import contextlib
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
+from .._langgraph.internals import wrappers_in
 from .._model.errors import is_a
 
 _HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
-_OUTWARDS = ("outer", "single_handler", "wrap_model_call_handler")
 
 
 def middleware_problems(builder: Any, node: str) -> Iterator[tuple[str, str]]:
@@ -35,17 +33,5 @@ def _is_ours(middleware: object) -> bool:
 
 def _outermost(runnable: Any) -> Any:
     """The middleware whose code this node runs first, if any."""
-    function = (
-        getattr(runnable, "_wrap_tool_call", None)
-        or getattr(runnable, "func", None)
-        or getattr(runnable, "afunc", None)
-    )
-    while function is not None:
-        function = inspect.unwrap(function, stop=inspect.ismethod)
-        if is_a(type(owner := getattr(function, "__self__", None)), "AgentMiddleware"):
-            return owner
-        names: Any = {}
-        with contextlib.suppress(TypeError, ValueError):  # it is no plain function, or a name has no value
-            names = inspect.getclosurevars(function).nonlocals
-        function = next((names[name] for name in _OUTWARDS if names.get(name)), None)
-    return None
+    owners = (getattr(function, "__self__", None) for function in wrappers_in(runnable))
+    return next((owner for owner in owners if is_a(type(owner), "AgentMiddleware")), None)

@@ -10,13 +10,14 @@ from typing_extensions import is_typeddict
 
 from .._guard.guard import Guard
 from .._langgraph.flag import FlagsChannel
+from .._langgraph.internals import WHOLE_STATE
 from .._model.recovery import Idempotent
 from ._source import is_unchanged, sent_by, written_by
 
 
 def is_one_bool(builder: Any, flag: str) -> bool:
     """A `Flags` holds keys, which no two effects have in common."""
-    channel = builder.channels.get(flag, builder.channels.get("__root__"))
+    channel = builder.channels.get(flag, builder.channels.get(WHOLE_STATE))
     return channel is not None and not isinstance(channel, FlagsChannel)
 
 

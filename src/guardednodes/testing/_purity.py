@@ -16,7 +16,7 @@ from typing import Any, Literal, get_args
 from guardednodes import GuardConfigError, ImpureNode, pure_node
 
 from .._drivers.run import drive
-from .._langgraph import context
+from .._langgraph.replay import trace
 from .._protocol.ops import Call, Steps, is_async
 from ._worlds import spelt
 
@@ -76,7 +76,7 @@ def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allow
         threading.setprofile(_profile)
         try:
             results.append(
-                drive(_call(functools.partial(wrapped, given, **kwargs), is_async(wrapped)), None, context.ask)
+                drive(_call(functools.partial(wrapped, given, **kwargs), is_async(wrapped)), None, trace.ask)
             )
         except ImpureNode as error:
             watch.offences.append(f"reaches a guarded effect ({error})")

@@ -14,6 +14,7 @@ from typing import Any
 
 from .._guard.guard import made_from
 from .._langgraph.function_guard import FunctionGuard
+from .._langgraph.internals import function_of
 from .._langgraph.walk import about, parts_of, tools_at
 
 _DEPTH = 3  # of helpers that call helpers
@@ -24,7 +25,7 @@ def functions_of(runnable: object) -> list[FunctionType]:
     found: list[FunctionType] = []
     for part in (*parts_of(runnable), *tools_at(runnable)):
         described = getattr(about(part), "function", None)
-        wrapped = [described.call] if described else [getattr(part, it, None) for it in ("func", "afunc", "coroutine")]
+        wrapped = [described.call] if described else [function_of(part), getattr(part, "coroutine", None)]
         found += filter(None, map(_plain, wrapped))
     return list(dict.fromkeys(found))
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+import contextlib
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from ..._drivers.run import drive
@@ -11,6 +12,7 @@ from ..._ledger.backend import Backend
 from ..._protocol.ops import Steps
 from ..._protocol.stopping import Minder
 from .. import context
+from ..replay import trace
 
 T = TypeVar("T")
 
@@ -18,6 +20,8 @@ T = TypeVar("T")
 class OnLedger(NamedTuple):
     backend: Backend
     steps: Steps[Any]
+    runs_undos: bool = False  # so it may ask, and run the user's code
+    minder: Minder | None = None
 
 
 class Handle(NamedTuple):
@@ -48,7 +52,7 @@ def _minded(hook: Hook[T]) -> Hook[T]:
                 yield OnLedger(backend, minder.conclude(error))
             raise
         if isinstance(job, OnLedger):
-            job = job._replace(steps=minders.setdefault(job.backend, context.minder()).follow(job.steps))
+            job = job._replace(minder=minders.setdefault(job.backend, context.minder()))
         try:
             resume, value = hook.send, (yield job)
         except GeneratorExit:
@@ -67,7 +71,8 @@ def run_hook(hook: Hook[T], handler: Callable[[Any], Any] | None = None) -> T:
             result: T = end.value
             return result
         try:
-            resume, value = hook.send, _start(job, drive, handler)
+            with _started(job, drive, handler) as value:
+                resume = hook.send
         except BaseException as error:
             resume, value = hook.throw, error
 
@@ -82,13 +87,18 @@ async def arun_hook(hook: Hook[T], handler: Callable[[Any], Any] | None = None) 
             result: T = end.value
             return result
         try:
-            resume, value = hook.send, await _start(job, drive_async, handler)
+            with _started(job, drive_async, handler) as pending:
+                resume, value = hook.send, await pending
         except BaseException as error:
             resume, value = hook.throw, error
 
 
-def _start(job: OnLedger | Handle, driver: Callable[..., Any], handler: Callable[[Any], Any] | None) -> Any:
-    if isinstance(job, OnLedger):
-        return driver(job.steps, job.backend, context.ask)
-    assert handler is not None
-    return handler(job.request)
+@contextlib.contextmanager
+def _started(job: OnLedger | Handle, driver: Callable[..., Any], handler: Callable[[Any], Any] | None) -> Iterator[Any]:
+    if isinstance(job, Handle):
+        assert handler is not None
+        yield handler(job.request)
+        return
+    with contextlib.ExitStack() as stack:
+        steps = stack.enter_context(trace.tracing(job.steps)) if job.runs_undos else job.steps
+        yield driver(job.minder.follow(steps) if job.minder else steps, job.backend, trace.ask)

@@ -17,11 +17,11 @@ from langchain.agents.middleware.types import (
 )
 from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.runnables import Runnable
+from langgraph.errors import is_invalid_resume
 from langgraph.types import Command
 
 from ..._model.errors import GuardConfigError, is_control_flow
 from ..._protocol.journal import Failure
-from ..._protocol.rollback import is_failure
 from ..handoffs import command_in
 from ..tools import messages
 from ..tools.caller import enclosing
@@ -30,7 +30,7 @@ from .hooks import Handle, Hook, arun_hook, run_hook
 from .roster import Roster, guards_within
 from .rounds import Round
 from .turn import AgentTurn
-from .watcher import Classes, Watcher, failure_of
+from .watcher import Classes, Watcher, failure_of, is_failure
 
 _THREADS_KEPT = 4096
 _ROLL_CALL = "guardednodes_roll_call"
@@ -126,7 +126,7 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
         try:
             result, ended = (yield from self._answer(turn, request, round, (message, call_id))), call_id
         except Exception as error:
-            if (result := command_in(error)) is not None or not is_control_flow(error):
+            if (result := command_in(error)) is not None or not (is_control_flow(error) or is_invalid_resume(error)):
                 round.is_leaving, ended = True, call_id
             raise
         finally:

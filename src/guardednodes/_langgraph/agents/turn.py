@@ -7,13 +7,12 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import AnyMessage, ToolMessage
-from langchain_core.runnables.config import var_child_runnable_config
 
 from ..._ledger.backend import Backend
 from ..._protocol import journal
 from ..._protocol.journal import Caller, Failure, Rollback
 from ..._protocol.take_back import Told, finish
-from .. import context
+from .. import context, internals
 from ..tools import messages
 from ..tools.caller import Enclosing, enclosing, named_turn
 from . import pin, telling
@@ -38,7 +37,7 @@ class AgentTurn:
             self.pin = self.pin._replace(turn=name, is_echo=False)
         self.roster: Roster = outer.roster if outer else roster_of(self.thread)
         self._path = [id for call in (outer.calls if outer else ()) for id in call]
-        self._state_lasts = outer is None and _has_own_checkpointer()
+        self._state_lasts = outer is None and internals.has_own_checkpointer()
 
     def around(self, message: str, call: str, answered: Callable[[BaseException], None]) -> Enclosing:
         if outer := self._outer:
@@ -128,16 +127,10 @@ class AgentTurn:
 
     def _finish(self, backend: Backend, turn: str, message: str) -> Hook[Told]:
         find = partial(self.roster.target, backend)
-        told: Told = yield OnLedger(backend, finish(self.thread, turn, message, self.pin.turn, find))
+        told: Told = yield OnLedger(backend, finish(self.thread, turn, message, self.pin.turn, find), runs_undos=True)
         return told
 
     def _own_message(self, rollback: Rollback, message: str) -> str | None:
         """This agent's AI message whose call failed, or inside whose call one did."""
         depth = len(self._path)
         return (*rollback.agent, message)[depth] if rollback.agent[:depth] == self._path else None
-
-
-def _has_own_checkpointer() -> bool:
-    """A subgraph's state starts empty each time. No public call tells this, so a test pins the private key."""
-    configurable = (var_child_runnable_config.get() or {}).get("configurable", {})
-    return bool(configurable.get("__pregel_checkpointer")) and "|" not in configurable.get("checkpoint_ns", "")

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tracers.context import register_configure_hook
+from langgraph.errors import is_invalid_resume
 
-from ..._model.errors import EffectInDoubt
+from ..._model.errors import EffectInDoubt, full_name, leaves
+from ..._protocol import rollback
 from ..._protocol.custody import CalledOff
 from ..._protocol.journal import Failure
 from ..._protocol.reports import PROVES_NOTHING
-from ..._protocol.rollback import is_failure
+from .. import internals
 from ..tools.inner import BadArguments
 
 Classes = tuple[type[Exception], ...]
@@ -37,7 +37,7 @@ class Watcher(BaseCallbackHandler):
     def __init__(self, call_id: str) -> None:
         self.error: BaseException | None = None
         self._call_id = call_id
-        self._namespace = (var_child_runnable_config.get() or {}).get("metadata", {}).get(_NAMESPACE)
+        self._namespace = internals.config().get("metadata", {}).get(_NAMESPACE)
         self._tries: set[UUID] = set()
         self._answered: BaseException | None = None
 
@@ -80,25 +80,29 @@ class Watcher(BaseCallbackHandler):
             self.error = error
 
 
+def is_failure(error: Exception) -> bool:
+    """An answer that does not fit its question is asked for again."""
+    return rollback.is_failure(error) and not is_invalid_resume(error)
+
+
 def failure_of(tool: str, error: BaseException | None, classes: Classes) -> Failure | None:
+    """An exception group is one if any error in it is."""
+    candidates = [*leaves(error), error] if error else []
+    return next(filter(None, (_failure_of(tool, it, classes) for it in candidates)), None)
+
+
+def _failure_of(tool: str, error: BaseException, classes: Classes) -> Failure | None:
     if not isinstance(error, Exception) or not is_failure(error) or _never_began(error):
         return None
     if isinstance(error, classes):
         return Failure(tool, type(error).__name__, str(error)[:2000])
     # A retry or a resume raises the doubt that a try has left, and not that try's own exception.
-    if isinstance(error, EffectInDoubt) and hasattr(error, "entry"):
+    if isinstance(error, EffectInDoubt) and any(full_name(kind) in error._raised for kind in classes):
         name, _, text = (error.entry.error or "").split(PROVES_NOTHING, 1)[-1].partition(": ")
-        if name in _names(classes):
-            return Failure(tool, name, f"{text} {_EARLIER}".lstrip())  # the try may have been another turn's
+        return Failure(tool, name, f"{text} {_EARLIER}".lstrip())  # the try may have been another turn's
     return None
 
 
 def _never_began(error: Exception) -> bool:
     """The model can correct its arguments, and a call that is out of date says nothing about its turn."""
-    frames = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
-    is_invalid = "_to_args_and_kwargs" in frames and not frames & {"_run", "_arun"}
-    return is_invalid or isinstance(error, BadArguments | CalledOff)
-
-
-def _names(classes: Classes) -> set[str]:
-    return {name for kind in classes for name in (kind.__name__, *_names(tuple(kind.__subclasses__())))}
+    return internals.came_from_parsing(error) or isinstance(error, BadArguments | CalledOff)

@@ -20,7 +20,7 @@ from ..._model.errors import PlanError
 from ..._model.text import summary
 from ..._protocol.ops import Steps
 from ..._protocol.targets import Target
-from .. import context
+from .. import context, internals
 from ..dual import DualNode
 from ..node_guard import NodeGuard
 from ..schemas import as_schema, as_schema_so_far, fields, typed_dict
@@ -51,16 +51,9 @@ class _AnyWriter(LastValue[Any]):
         return super().update(values[-1:])
 
 
-def _route_on_its_update(graph: CompiledStateGraph[Any, Any, Any, Any], node: str) -> None:
-    """To show a router the state, LangGraph copies a channel for every node, which makes a long plan quadratic."""
-    for name, branch in graph.builder.branches[node].items():
-        graph.nodes[node].writers.pop()  # compiling attaches the router last
-        graph.attach_branch(node, name, branch, with_reader=False)
-
-
 def _has_failed_by_now(update: Any) -> bool:
     """An earlier failure counts too, since `update_state` asks a step's router again."""
-    earlier = context.channels().get(FAILED)
+    earlier = internals.channels().get(FAILED)
     return bool((isinstance(update, dict) and update.get(FAILED)) or (earlier and earlier.get()))
 
 
@@ -123,7 +116,7 @@ class PlanGraph:
         graph: CompiledStateGraph[Any, Any, Any, Any] = self.builder.compile(**self._options)
         graph.stream_channels = [name for name in graph.stream_channels or () if name not in (*_PRIVATE, CAUSE)]
         for step in self.layout.steps.keys() & self.builder.branches.keys():
-            _route_on_its_update(graph, step)
+            internals.route_on_its_update(graph, step)
         return graph
 
     def view(self, step: Step, values: Values) -> Any:
@@ -152,7 +145,7 @@ class PlanGraph:
 
     def will_retry(self, error: Exception) -> bool:
         """Whether LangGraph would run the step again, if this were raised."""
-        info = context.execution_info()
+        info = internals.execution_info()
         for policy in self._retry:
             rule: Any = policy.retry_on
             if isinstance(rule, Sequence):

@@ -24,6 +24,10 @@ class Calls:
         """`name` is that of the sync form."""
         return self.function(getattr(owner, name), *args, **kwargs)
 
+    def items(self, owner: object, name: str, *args: Any) -> list[Any]:
+        """The same, for a method that gives an iterator."""
+        return list(getattr(owner, name)(*args))
+
     def function(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
@@ -52,6 +56,13 @@ class CallsOnLoop(Calls):
 
     def method(self, owner: object, name: str, *args: Any, **kwargs: Any) -> Any:
         return super().method(owner, f"a{name}", *args, **kwargs)
+
+    def items(self, owner: object, name: str, *args: Any) -> list[Any]:
+        async def collect() -> list[Any]:
+            return [item async for item in getattr(owner, f"a{name}")(*args)]
+
+        found: list[Any] = self.function(collect)
+        return found
 
     def drive(self, steps: Steps[Any], backend: Backend) -> Any:
         return self.function(drive_async, steps, backend)

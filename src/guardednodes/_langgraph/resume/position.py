@@ -1,57 +1,63 @@
-"""Where a thread stands in its checkpointer."""
+"""Where a thread stands in its checkpointer: the step that a resume would run, in every namespace."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.types import Interrupt, PregelTask, StateSnapshot
+from langgraph.types import StateSnapshot
 
 from ..._model.record import Stop
+from .. import internals
 from .calls import Calls
 
-_NOT_CONFIGURABLE = ("source", "step", "parents", "run_id", "checkpoint_id", "checkpoint_ns", "thread_id")
+
+class Step:
+    """One checkpoint, and what the tasks that start from it have saved."""
+
+    def __init__(self, saved: CheckpointTuple) -> None:
+        self.id: str = saved.checkpoint["id"]
+        self.namespace: str = saved.config["configurable"].get("checkpoint_ns", "")
+        self.parents: dict[str, str] = saved.metadata.get("parents") or {}  # by namespace, the steps that it is inside
+        self.tasks = internals.saved_tasks(saved.pending_writes or ())
+        self.bare_answer = internals.saved_bare_answer(saved.pending_writes or ())
+        self.has_steps_left = internals.has_steps_left(saved.checkpoint)
 
 
 class Position:
     def __init__(self, graph: Any, thread: str, calls: Calls) -> None:
-        self.graph, self._thread, self._calls = graph, thread, calls
-        config = {"configurable": {"thread_id": thread}}
-        self.saved = self._load(config)
-        self.state: StateSnapshot = calls.method(graph, "get_state", config, subgraphs=True)
-        self.checkpoint = checkpoint_of(self.state)
+        self.graph, self.thread, self._calls = graph, thread, calls
+        self._config = {"configurable": {"thread_id": thread}}
+        self.saved = self._load(self._config)
+        self.state: StateSnapshot = calls.method(graph, "get_state", self.saved.config if self.saved else self._config)
+        self.checkpoint: str = self.saved.checkpoint["id"] if self.saved else ""
 
     def _load(self, config: Any) -> CheckpointTuple | None:
         saved: CheckpointTuple | None = self._calls.method(self.graph.checkpointer, "get_tuple", config)
         return saved
 
-    def configurable(self) -> dict[str, Any]:
-        """LangGraph copies the scalars of a run's `configurable` to the metadata of its checkpoints."""
-        metadata: dict[str, Any] = dict(self.state.metadata or {})
-        scalars = {name: value for name, value in metadata.items() if isinstance(value, str | int | float)}
-        return {name: scalars[name] for name in scalars if name not in _NOT_CONFIGURABLE} | {"thread_id": self._thread}
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The outermost graph's last, and all that subgraphs have saved since. `get_state` shows only some of those."""
+        assert self.saved is not None
+        found = self._calls.items(self.graph.checkpointer, "list", self._config)
+        inner = (
+            it for it in found if it.checkpoint["id"] > self.checkpoint and it.config["configurable"]["checkpoint_ns"]
+        )
+        return [Step(self.saved), *map(Step, inner)]
 
-    def tasks(self) -> Iterator[tuple[StateSnapshot, PregelTask]]:
-        """Those of its subgraphs too."""
-        return ((state, task) for state in states(self.state) for task in state.tasks)
-
-    def replies(self, state: StateSnapshot, task_id: str) -> list[Any]:
-        """The resume values that are kept for a task."""
-        saved = self.saved if state is self.state else self._load(state.config)
-        writes = saved.pending_writes if saved else None
-        found = [value for owner, channel, value in writes or () if (owner, channel) == (task_id, "__resume__")]
-        return [reply for value in found for reply in (value if isinstance(value, list) and value else [value])]
-
-    def id_of_next_question(self, state: StateSnapshot, task: PregelTask) -> str:
-        """That of the first `interrupt` in the task's own code for which it has no reply."""
-        answered = len(self.replies(state, task.id))
-        return Interrupt.from_ns(None, _namespace(state, task) + (f"|{answered}" if answered else "")).id
-
-    def has_hidden_subgraph(self, state: StateSnapshot, task: PregelTask) -> bool:
-        """The task has begun one that LangGraph can't find by looking at the graph."""
-        config = {"configurable": {"thread_id": self._thread, "checkpoint_ns": _namespace(state, task)}}
-        return task.state is None and self._load(config) is not None
+    @cached_property
+    def open_steps(self) -> list[Step]:
+        """Those that a resume would load: the last of each namespace, unless a task or a step around it has ended."""
+        last = {step.namespace: step for step in sorted(self.steps, key=lambda step: step.id)}
+        ended = {id for step in self.steps for id, task in step.tasks.items() if task.has_output and not task.error}
+        return [
+            step
+            for step in last.values()
+            if all(last[namespace].id == id for namespace, id in step.parents.items() if namespace in last)
+            and ended.isdisjoint(id for _, id in internals.path_of(step.namespace))
+        ]
 
     def has_gone_on(self, stop: Stop) -> bool:
         """The step that it stopped in was finished, and the thread has come to rest since."""
@@ -66,18 +72,3 @@ class Position:
 
     def _is_at_rest(self) -> bool:
         return not self.state.tasks or (bool(self.state.interrupts) and not any(it.error for it in self.state.tasks))
-
-
-def _namespace(state: StateSnapshot, task: PregelTask) -> str:
-    return "|".join(filter(None, [state.config["configurable"].get("checkpoint_ns"), f"{task.name}:{task.id}"]))
-
-
-def states(state: StateSnapshot) -> Iterator[StateSnapshot]:
-    yield state
-    for task in state.tasks:
-        if isinstance(task.state, StateSnapshot):
-            yield from states(task.state)
-
-
-def checkpoint_of(state: StateSnapshot) -> str:
-    return str(state.config["configurable"].get("checkpoint_id"))

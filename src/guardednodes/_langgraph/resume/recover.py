@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 
@@ -19,6 +20,7 @@ from ..._model.errors import GuardConfigError
 from ..._model.stops import stops_on
 from ..sweep import Desk, desks, sweep_desk
 from .calls import Calls, from_loop
+from .settings import checked_config
 from .thread import Case, Setting, StoppedThread
 
 _PATIENCE = 60.0  # seconds. A longer `in_flight_for` is left to a later run, so as not to hold up the other threads.
@@ -29,18 +31,21 @@ def recover(
     *,
     guards: Iterable[object] = (),
     context: object = None,
+    config: RunnableConfig | Callable[[str], Any] | None = None,
     concurrency: int = 4,
     dry_run: bool = False,
 ) -> list[StoppedThread]:
     """Sweep the graph's doubts, and resume each stopped thread whose entries are settled or can be sent again.
 
-    Gives a row for each thread. It never answers a question, passes a breakpoint, or resumes a cancelled run.
+    Gives a row for each thread. It resumes only one that it can show would go on as its run would have, so it never
+    answers a question, passes a breakpoint, or changes a setting.
 
     guards: any that can't be found by looking at the graph, such as guarded functions that its nodes call.
     context: the runs' context, or a function that gives it for a thread's id.
+    config: the same for their config, where that has values which a checkpoint does not keep.
     dry_run: say what would be done, with no sweep, and change nothing.
     """
-    return Recoverer(graph, guards, context, concurrency, dry_run).run(Calls())
+    return Recoverer(graph, guards, context, config, concurrency, dry_run).run(Calls())
 
 
 async def arecover(
@@ -48,15 +53,18 @@ async def arecover(
     *,
     guards: Iterable[object] = (),
     context: object = None,
+    config: RunnableConfig | Callable[[str], Any] | None = None,
     concurrency: int = 4,
     dry_run: bool = False,
 ) -> list[StoppedThread]:
     """`recover`, for a graph that is run with `ainvoke`. Cancelling it cancels the runs that it has under way."""
-    return await from_loop(Recoverer(graph, guards, context, concurrency, dry_run).run)
+    return await from_loop(Recoverer(graph, guards, context, config, concurrency, dry_run).run)
 
 
 class Recoverer:
-    def __init__(self, graph: Any, guards: object, context: object, concurrency: int, dry_run: bool) -> None:
+    def __init__(
+        self, graph: Any, guards: object, context: object, config: object, concurrency: int, dry_run: bool
+    ) -> None:
         if not isinstance(graph, Pregel):
             raise GuardConfigError(
                 f"recover takes a compiled graph, not a {type(graph).__name__}. "
@@ -74,13 +82,15 @@ class Recoverer:
                 "No guard with a ledger was found in this graph. Name those that its nodes or tasks call, in guards=."
             )
         self.desks = sorted(found, key=lambda desk: desk.backend.where)
-        self._graph, self._context, self._concurrency, self._dry_run = graph, context, concurrency, dry_run
+        self._graph, self._concurrency, self._dry_run = graph, concurrency, dry_run
+        self._context, self._config = context, config if callable(config) else checked_config(config)
         self.progress: Callable[[int, int], object] = lambda done, total: None
         self.stopping = threading.Event()  # once it is set, no more threads are taken up
 
     def run(self, calls: Calls) -> list[StoppedThread]:
         swept = [] if self._dry_run else [it for desk in self.desks for it in sweep_desk(desk, calls.drive, _PATIENCE)]
-        setting = Setting(self._graph, self._context, calls, self._dry_run, {it.id: it.why_left for it in swept})
+        why_left = {it.id: it.why_left for it in swept}
+        setting = Setting(self._graph, self._context, self._config, calls, self._dry_run, why_left)
         cases = [Case(setting, thread, stopped_on) for thread, stopped_on in self._stopped_threads().items()]
 
         def see_to(case: Case) -> StoppedThread | None:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from langchain_core.runnables import RunnableConfig
+
 from ..._drivers.run import drive
 from ..._ledger.claims import claiming
 from ..._model.errors import RolledBack
@@ -16,9 +18,10 @@ from ..._protocol.stopping import Keeper
 from ..context import KEEPER
 from ..schemas import made_into
 from ..sweep import Desk
-from . import refusals
+from . import plain
 from .calls import Calls
 from .position import Position
+from .settings import NotTheSame, arguments_for, checked_config
 
 MOST_TRIES = 5  # resumes that fail for a reason of the graph's own
 
@@ -40,6 +43,7 @@ class StoppedThread:
 class Setting:
     graph: Any
     context: object
+    config: object
     calls: Calls
     dry_run: bool
     why_left: Mapping[str, str | None]  # by entry, from the sweep
@@ -57,7 +61,7 @@ class Case:
             else:
                 with claiming(claims_on.backend, self._thread) as is_ours:
                     verdict = self._decide() if is_ours else ("waiting", "another recover is resuming it")
-        except Exception as error:  # of the ledger, the checkpointer or `context`
+        except Exception as error:  # of the ledger, the checkpointer, `context` or `config`
             verdict = "failed", summary(error)
         return StoppedThread(self._thread, *verdict, self._ids)
 
@@ -68,7 +72,7 @@ class Case:
             return "redeliver", f"this graph is not known to hold {unknown[0]}. If it does, name that in guards="
         stops = [wait.stop for _, wait in waits]
         position = Position(self._setting.graph, self._thread, self._setting.calls)
-        if problem := refusals.of_another_graph(position, stops):
+        if problem := plain.of_another_graph(position, stops):
             return "redeliver", problem
         if all(map(position.has_gone_on, stops)):
             if not self._setting.dry_run:
@@ -77,30 +81,35 @@ class Case:
         for _, wait in waits:
             if wait.held_up_by:
                 return "waiting", self._waiting_on(wait)
-        return self._resume_if_safe(position, stops)
+        return self._resume_if_plain(position, stops)
 
-    def _resume_if_safe(self, position: Position, stops: Sequence[Stop]) -> Verdict:
-        if problem := refusals.own_question(position, stops):
+    def _resume_if_plain(self, position: Position, stops: Sequence[Stop]) -> Verdict:
+        if problem := plain.open_question(position, stops, self._ids):
             return "waiting", problem
-        if any(stop.state == "cancelled" for stop in stops):
-            return "redeliver", "its run may have been cancelled on purpose"
-        if problem := refusals.against_resuming(position, stops):
+        if problem := plain.unaccounted_for(position, stops):
             return "redeliver", problem
         if (tries := max(stop.tries for stop in stops)) >= MOST_TRIES:
             return "redeliver", f"it has been resumed {tries} times, and has failed each time"
-        if problem := refusals.another_key(position, stops, context := self._context()):
-            return "redeliver", problem
+        try:
+            arguments = arguments_for(position, stops, self._context(), self._config())
+        except NotTheSame as lacking:
+            return "redeliver", str(lacking)
         if self._setting.dry_run:
             return "ready", "it would be resumed"
         if [wait.stop for _, wait in self._waits()] != stops:
             return "waiting", "it has just been dismissed, or another run has got to it"
-        return self._resume(position, stops, context)
+        return self._resume(position, stops, arguments)
 
     def _context(self) -> object:
         """As the run would see it."""
-        if callable(context := self._setting.context):
-            context = self._setting.calls.function(context, self._thread)
+        context = self._for_this_thread(self._setting.context)
         return made_into(self._setting.graph.context_schema, context) if isinstance(context, dict) else context
+
+    def _config(self) -> RunnableConfig:
+        return checked_config(self._for_this_thread(self._setting.config))
+
+    def _for_this_thread(self, given: object) -> object:
+        return self._setting.calls.function(given, self._thread) if callable(given) else given
 
     def _waits(self) -> list[tuple[Desk, Wait]]:
         found = []
@@ -115,10 +124,10 @@ class Case:
         why = self._setting.why_left.get(wait.held_up_by.id)
         return f"{named} is running" if wait.is_running else f"{named} is in doubt{f': {why}' if why else ''}"
 
-    def _resume(self, position: Position, stops: Sequence[Stop], context: object) -> Verdict:
+    def _resume(self, position: Position, stops: Sequence[Stop], arguments: dict[str, Any]) -> Verdict:
         graph, calls = self._setting.graph, self._setting.calls
         keeper = Keeper(self._thread, self._ids)
-        config = {"configurable": {**position.configurable(), KEEPER: keeper}}
+        arguments["config"]["configurable"][KEEPER] = keeper
         expected = [position.checkpoint]
 
         def watch(event: Mapping[str, Any]) -> None:
@@ -128,7 +137,7 @@ class Case:
 
         error = None
         try:
-            calls.stream(graph, watch, None, config, context=context, durability="sync", stream_mode="checkpoints")
+            calls.stream(graph, watch, None, **arguments, durability="sync", stream_mode="checkpoints")
         except _Overtaken:
             return "waiting", "another run has just moved it on"
         except Exception as raised:
@@ -159,6 +168,6 @@ def _after_failing(stops: Sequence[Stop], checkpoint: str) -> Stop:
     return Stop(stops[0].thread, "", "", checkpoint, "")._replace(
         tries=max(stop.tries for stop in stops) + 1,
         is_reported=any(stop.is_reported or stop.root_checkpoint != checkpoint for stop in stops),
-        shape=max(stop.shape for stop in stops),
-        from_context=tuple(sorted({pair for stop in stops for pair in stop.from_context})),
+        namespace=stops[0].namespace if stops[0].root_checkpoint == checkpoint else "",
+        run=stops[0].run,
     )

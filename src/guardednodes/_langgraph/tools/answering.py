@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.messages import ToolMessage
 
@@ -15,6 +15,8 @@ from ..._ledger.backend import Backend
 from ..._model.errors import GateRefused, GuardError, InvalidKey, KeyConflict
 from ..._protocol.custody import CalledOff
 from ..._protocol.ops import Steps
+from ..replay import trace
+from ..replay.alone import ALONE, MustAskAlone
 from .caller import ToolCall
 from .inner import BadArguments, Inner
 from .results import Shape
@@ -28,6 +30,9 @@ class Answerer:
     shape: Shape
     transaction: object | None = None
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     @property
     def backend(self) -> Backend | None:
         raise NotImplementedError
@@ -40,14 +45,16 @@ class Answerer:
     ) -> Steps[Any]:
         """The tool's protocol. It gives what the tool's own body would have."""
         require_impure(self.name, self.transaction)
+        if own := trace.current():
+            own.tool_call, own.configs = call, [offered["config"], *([call.runtime.config] if call.runtime else [])]
         try:
             supplied, call.injected = self.inner.supplied(args, kwargs)
             body = self.inner.body(use_async, args, kwargs, **offered)
             return (yield from self.answer(call, supplied, body, use_async))
-        except (BadArguments, GateRefused, KeyConflict, CalledOff) as error:
+        except (BadArguments, GateRefused, KeyConflict, CalledOff, MustAskAlone) as error:
             if call.id is None:
                 raise
-            return self.error_reply(call, error, str(error))
+            return self.error_reply(call, error, ALONE if isinstance(error, MustAskAlone) else str(error))
 
     def error_reply(self, call: ToolCall, error: Exception, text: str) -> Any:
         call.note_answered(error)

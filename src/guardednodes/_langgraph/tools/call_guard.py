@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from ..._guard.guard import Guard
 from ..._guard.judging import Judge
+from ..._guard.made_up import made_up, raw_inputs
 from ..._guard.options import Results
 from ..._guard.selectors import Where
 from ..._model.errors import GuardConfigError, InvalidKey
@@ -18,8 +19,8 @@ from ..._protocol.custody import CallWitness
 from ..._protocol.ops import Steps
 from ..._protocol.policy import Outcome, Visit
 from ..._protocol.turns import Turn, note_success, origin_of
-from ..._protocol.visit import visit_recorded
 from .. import context
+from ..replay.faithful import Faithful
 from .caller import TURN, ToolCall
 
 
@@ -56,7 +57,7 @@ class CallGuard(Guard):
         raise NotImplementedError
 
     def arrive(
-        self, call: ToolCall, keyed: Mapping[str, Any], picked: tuple[Any, str], fill_in: Callable[[Visit], None]
+        self, call: ToolCall, keyed: Mapping[str, Any], picked: tuple[Any, str], fill_in: Callable[[Visit], Faithful]
     ) -> Steps[Outcome]:
         """`picked` is the request and its fingerprint. `fill_in` gives the visit its effect."""
         assert self.key is not None
@@ -64,17 +65,20 @@ class CallGuard(Guard):
             call.outer.roster.meet(self)
         where = context.where()
         parts = self.key.parts(keyed, where)
+        factories = made_up(picked[0], raw_inputs(keyed, call.given) if isinstance(call.given, Mapping) else {})
+        identity = factories.identity(picked[0])
         if self.per_turn:
-            turn = self._turn(call, parts, where, picked[1])
+            turn = self._turn(call, parts, where, identity or picked[1])
             origin = yield from origin_of(turn, partial(call.find_reply, turn.latest))
             parts = turn.parts(origin)
         visit = self.visit(parts, where)
         visit.request, visit.fingerprint = picked
+        # Under PER_TURN the request is all that tells two effects apart, so a value that may have been given counts.
+        visit.made_up, visit.identity = [*factories.surely, *(() if self.per_turn else factories.perhaps)], identity
         if self.follow_ups or call.outer:  # a rollback says what stands, too
             label, is_reversible = self.label(keyed, call.id), bool(self.follow_ups)
             visit.witness = CallWitness(call.caller(where.thread_id), visit.id, label, is_reversible=is_reversible)
-        fill_in(visit)
-        outcome = yield from visit_recorded(visit)
+        outcome = yield from fill_in(visit).run()
         if self.per_turn and outcome.how != "refused":
             yield from note_success(turn, origin, outcome.key or "", call.id or "", call.delivery())
             call.tag = turn.latest

@@ -74,7 +74,7 @@ enclosing: ContextVar[Enclosing | None] = ContextVar("guardednodes_enclosing", d
 @dataclass
 class ToolCall:
     id: str | None  # None when a program calls the tool with plain arguments
-    given: Collection[str]  # the names in its raw input
+    given: Collection[str]  # its raw input, or the names in that
     runtime: Any  # the ToolRuntime, where a ToolNode gave one
     tag: str | None = None  # set by the guard, for the reply to carry into the history
     injected: dict[str, Any] = field(default_factory=dict)
@@ -86,6 +86,13 @@ class ToolCall:
             return messages.history(self.runtime.state, self.id)
         found = (messages.history(value, self.id) for value in self.injected.values())
         return next((history for history in found if messages.asking(history, self.id)), [])
+
+    def state_given(self) -> Any:
+        """The graph's state, if the tool's own body is handed it."""
+        for value in self.injected.values():
+            if value is self.runtime or messages.asking(messages.history(value, self.id), self.id):
+                return self.runtime.state if value is self.runtime else value
+        return None
 
     @cached_property
     def turn(self) -> str | None:

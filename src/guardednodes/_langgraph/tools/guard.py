@@ -14,12 +14,13 @@ from langchain_core.tools import ToolException
 from langgraph.errors import ParentCommand
 
 from ..._guard.options import Results
-from ..._model.errors import EffectInDoubt, NoVerdict
+from ..._model.errors import EffectInDoubt, NoVerdict, Returned
 from ..._model.keys import as_text
 from ..._model.views import with_text
 from ..._protocol.ops import Steps
 from ..._protocol.policy import Outcome, Visit
 from .. import context, handoffs
+from ..replay.faithful import Faithful
 from . import defaults, messages, replay
 from .answering import Answerer, hiding_context
 from .call_guard import CallGuard
@@ -28,7 +29,7 @@ from .inner import Inner
 from .results import HANDOFF, Shape, is_handoff
 
 
-class _ReportedFailure(ToolException):
+class _ReportedFailure(ToolException, Returned):
     """The tool returned an error message. To the guard that is an exception."""
 
     def __init__(self, reply: ToolMessage, result: Any) -> None:
@@ -78,9 +79,10 @@ class ToolGuard(CallGuard, Answerer):
         def to_store(result: Any, visit: Visit) -> Any:
             return self.shape.to_store(result, visit, lambda content: replay.marked(content, call.id, call.history))
 
-        def fill_in(visit: Visit) -> None:
+        def fill_in(visit: Visit) -> Faithful:
             visit.policy, visit.injected = dataclasses.replace(self.policy, to_store=to_store), call.injected
             visit.act, visit.act_is_async, visit.state = partial(self._act, body, call.id), is_async, supplied
+            return Faithful(visit, self.exact, self.shape.each_update, call.state_given(), call_id=call.id)
 
         try:
             with hiding_context([(self, keyed)], context.where()):

@@ -13,8 +13,8 @@ from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
-from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 
+from ..internals import CONTENT_BLOCKS
 from . import messages
 
 ALREADY_DONE = "This had already been done, so it was not done again. The result at the time:"
@@ -129,4 +129,4 @@ def _noted(content: Any) -> Any:
 
 
 def _is_block(item: Any) -> bool:
-    return isinstance(item, str) or (isinstance(item, dict) and item.get("type") in TOOL_MESSAGE_BLOCK_TYPES)
+    return isinstance(item, str) or (isinstance(item, dict) and item.get("type") in CONTENT_BLOCKS)

@@ -12,6 +12,7 @@ from ..._model.errors import LedgerError
 from ..._model.verdicts import Applied
 from ..._model.views import WITH_TEXT
 from ..._protocol.policy import Visit
+from ..updates import Change, each_command
 from . import messages
 from .replay import rendered
 
@@ -40,6 +41,14 @@ class Shape:
     def accept(self, result: Any) -> Any:
         content, artifact = self.split(result.update if isinstance(result, Applied) else result)
         return self.join(messages.as_objects(content), artifact)
+
+    def each_update(self, result: Any, change: Change) -> Any:
+        """A copy of a result, with this change to each update that its `Command`s carry."""
+        content, artifact = self.split(result)
+        if is_handoff(content):
+            command, call_id = content[HANDOFF]
+            return self.join({HANDOFF: [each_command(command, change), call_id]})
+        return self.join(each_command(content, change), artifact) if messages.has_command(content) else result
 
     def to_store(self, result: Any, visit: Visit, mark: Callable[[Any], Any] = lambda content: content) -> Any:
         """What can't be stored is kept as the text that a model would get for it."""

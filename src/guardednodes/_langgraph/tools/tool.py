@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any, Unpack, overload
+from typing import Any, Self, Unpack, overload
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, Tool
@@ -14,7 +14,10 @@ from langchain_core.tools import BaseTool, Tool
 from ..._guard.guard import naming
 from ..._guard.options import Key, ToolOptions, given
 from ..._ledger.ledger import Ledger
+from ..._model.errors import GuardConfigError
 from .. import context
+from ..internals import StandIn
+from ..replay import trace
 from .answering import Answerer
 from .caller import ToolCall
 from .guard import ToolGuard
@@ -22,10 +25,11 @@ from .inner import Inner
 from .messages import tagged
 
 _RUNTIME_ARGUMENT = "guardednodes_runtime"
+_BODIES = ("func", "coroutine")
 _call: ContextVar[ToolCall] = ContextVar("guardednodes_tool_call")
 
 
-class GuardedTool(BaseTool):
+class GuardedTool(StandIn):
     """The inner tool's face, validation and error handling, with the guard around its body alone."""
 
     guard: Any
@@ -37,21 +41,29 @@ class GuardedTool(BaseTool):
         return guard
 
     @property
+    def original(self) -> BaseTool:
+        return self.__guardednodes__.inner.tool
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _BODIES:
+            raise _not_its_body(self.name, name)
+        super().__setattr__(name, value)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        if replaced := [name for name in _BODIES if name in (update or ())]:
+            raise _not_its_body(self.name, replaced[0])
+        return super().model_copy(update=update, deep=deep)
+
+    @property
     def args(self) -> dict[str, Any]:
-        return self.__guardednodes__.inner.tool.args
+        return self.original.args
 
     @property
     def tool_call_schema(self) -> Any:
-        return self.__guardednodes__.inner.tool.tool_call_schema
+        return self.original.tool_call_schema
 
     def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
-        return self.__guardednodes__.inner.tool.get_input_schema(config)
-
-    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
-        return self.__guardednodes__.inner.tool._to_args_and_kwargs(tool_input, tool_call_id)
-
-    def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
-        return self.__guardednodes__.inner.tool._filter_injected_args(tool_input)
+        return self.original.get_input_schema(config)
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
@@ -59,7 +71,7 @@ class GuardedTool(BaseTool):
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         nested = _call.get(None) is not None
-        busy = shared.busy if not nested and (shared := context.task()) else set()
+        busy = shared.busy if not nested and (shared := trace.running_task()) else set()
         with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
             busy.add(me := object())
             try:
@@ -99,6 +111,13 @@ class GuardedSingleInputTool(GuardedTool, Tool):  # type: ignore[misc]
         return await BaseTool.ainvoke(self, input, config, **kwargs)
 
 
+def _not_its_body(tool: str, field: str) -> GuardConfigError:
+    return GuardConfigError(
+        f"{tool} is guarded, so it would never run a function that is put in its {field}. Wrap the function first, "
+        "and guard the result. Or put the rule in recovery=Irreversible(check=...), or in middleware."
+    )
+
+
 @contextlib.contextmanager
 def _calling(tool_input: Any, call_id: str | None) -> Iterator[tuple[ToolCall, Any]]:
     """Note which call this is, and give its input less the runtime that the guard asked for."""
@@ -108,7 +127,7 @@ def _calling(tool_input: Any, call_id: str | None) -> Iterator[tuple[ToolCall, A
     if isinstance(tool_input, dict):
         runtime = next((value for value in tool_input.values() if isinstance(value, ToolRuntime)), None)
         tool_input = {name: value for name, value in tool_input.items() if name != _RUNTIME_ARGUMENT}
-    call = ToolCall(call_id, list(tool_input) if isinstance(tool_input, dict) else (), runtime)
+    call = ToolCall(call_id, tool_input if isinstance(tool_input, dict) else (), runtime)
     token = _call.set(call)
     try:
         yield call, tool_input

@@ -26,7 +26,7 @@ def record_of(row: Row) -> Record:
     if annex is None and stops is None:
         return Record._make(row[:-2] + _EMPTY)
     stored = _DEFAULTS | json.loads(annex or "{}")
-    stored["strays"] = tuple(stored["strays"])
+    stored["strays"], stored["raised"] = tuple(stored["strays"]), tuple(stored["raised"])
     waiting = tuple(sorted(map(stop_of, json.loads(f"[{stops or ''}]"))))
     return Record._make((*row[:-2], *(stored[name] for name in _DEFAULTS), waiting))
 

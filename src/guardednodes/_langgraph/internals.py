@@ -1,0 +1,440 @@
+"""Every private or internal name of LangGraph and LangChain that the library uses.
+
+No other module may use one, and tests/test_internals.py pins each. If one has gone, the guard raises an error that
+says so. It never goes on without the check that needed it.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from importlib.metadata import version
+from types import SimpleNamespace
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool
+from langchain_core.tools.base import FILTERED_ARGS, TOOL_MESSAGE_BLOCK_TYPES
+from langgraph.channels import BaseChannel
+from langgraph.graph.message import add_messages
+from langgraph.runtime import ExecutionInfo, Runtime
+from langgraph.types import Command, Interrupt, Overwrite
+
+from .._model.errors import GateRefused, GuardConfigError, is_a
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Channels = Mapping[str, BaseChannel[Any, Any, Any]]
+StateWrite = tuple[str, Any]
+
+WHOLE_STATE = "__root__"  # the one channel of a state that has no fields
+GRAPH_LABELS = ("graph_id", "lc_agent_name")  # in a run's metadata, as LangGraph Server and create_agent name a graph
+CONTENT_BLOCKS = TOOL_MESSAGE_BLOCK_TYPES
+
+_SEND, _READ, _CALL, _RUNTIME = "__pregel_send", "__pregel_read", "__pregel_call", "__pregel_runtime"
+_SCRATCHPAD, _TASK_ID, _CHECKPOINTER = "__pregel_scratchpad", "__pregel_task_id", "__pregel_checkpointer"
+_RESUME, _INTERRUPT, _ERROR, _ROUTED = "__resume__", "__interrupt__", "__error__", "__error_source_node__"
+_CONTROL = (_RESUME, _INTERRUPT, _ERROR, _ROUTED)
+_ANY_TASK = "00000000-0000-0000-0000-000000000000"
+_OVERWRITE = "__overwrite__"
+_COORDINATES = ("thread_id", "run_id", "task_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
+
+
+def pinned(function: Callable[P, T]) -> Callable[P, T]:
+    """Turns the error from a private name that has gone into one that says what to do."""
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except (AttributeError, LookupError, ImportError) as error:
+            installed = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "langchain-core"))
+            raise GuardConfigError(
+                f"guardednodes needs a part of LangGraph or LangChain that is not in {installed} ({error!r}), so it "
+                "stopped. Upgrade guardednodes, or go back to the versions that it last ran on."
+            ) from error
+
+    return checked
+
+
+# The running task
+
+
+def config() -> RunnableConfig:
+    """What `get_config` gives, or an empty one outside a run."""
+    return var_child_runnable_config.get() or {}
+
+
+def configurable() -> dict[str, Any]:
+    return (var_child_runnable_config.get() or {}).get("configurable", {})
+
+
+@pinned
+def runtime() -> Runtime[Any] | None:
+    found = configurable()
+    return found[_RUNTIME] if _RUNTIME in found or _TASK_ID in found else None
+
+
+def execution_info() -> ExecutionInfo | None:
+    return found.execution_info if (found := runtime()) else None
+
+
+@pinned
+def channels() -> Channels:
+    """The running graph's, by field."""
+    found = configurable()
+    by_field: Channels = found[_READ].args[1] if _READ in found or execution_info() else {}
+    return by_field
+
+
+def is_sent() -> bool:
+    """Whether the running node is a `Send`'s target, and so is given an argument in place of the state."""
+    return "__pregel_push" in config().get("metadata", {}).get("langgraph_triggers", ())
+
+
+@pinned
+def has_own_checkpointer() -> bool:
+    """Whether the running graph's state lasts from one run to the next. A subgraph's starts empty each time."""
+    found = configurable()
+    return bool(execution_info() and found[_CHECKPOINTER]) and "|" not in found["checkpoint_ns"]
+
+
+class Frame:
+    """One execution of one task: a node, a `@task` or an error handler. A retry is another."""
+
+    @pinned
+    def __init__(self, info: ExecutionInfo) -> None:
+        self.info, self._configurable = info, configurable()
+        self.id: str = self._configurable[_TASK_ID]  # a handler's `info` is that of the node that failed
+        self.namespace: str = self._configurable["checkpoint_ns"]
+        self._scratchpad = self._configurable[_SCRATCHPAD]
+        self._first_scratchpad, self.channels, _, task = self._configurable[_READ].args  # a retry's is a copy
+        self.answers: list[Any] = self._scratchpad.resume
+        self.is_a_call = task.path[-1] is True  # a `@task`
+        self._writes = task.writes
+        self._loop = _loop_of(self._configurable)
+
+    @staticmethod
+    @pinned
+    def answer_counter() -> object:
+        """What gives each `interrupt` in the running task its place among the task's answers."""
+        return configurable()[_SCRATCHPAD].interrupt_counter
+
+    @pinned
+    def count_answers_with(self, counter: Callable[[], int]) -> int:
+        """Gives the next place that LangGraph's own counter had."""
+        place: int = self._scratchpad.interrupt_counter()
+        object.__setattr__(self._scratchpad, "interrupt_counter", counter)
+        return place
+
+    @pinned
+    def wrap_numbers(self, of_tasks: Callable[[Any], Any], of_subgraphs: Callable[[Any], Any]) -> None:
+        """Each is given the counter that numbers those, and gives the one to use."""
+        first, own = self._first_scratchpad, self._scratchpad
+        object.__setattr__(first, "call_counter", of_tasks(first.call_counter))
+        object.__setattr__(own, "subgraph_counter", of_subgraphs(own.subgraph_counter))
+
+    def subgraph_counter(self) -> Callable[[], int]:
+        counter: Callable[[], int] = self._scratchpad.subgraph_counter
+        return counter
+
+    @pinned
+    def take_bare_answer(self) -> Any:
+        """The value of a `Command(resume=value)` that names no question, or None.
+
+        LangGraph would keep it with the step, and hand it to another question in a later run. So it is struck out.
+        """
+        holders = [loop for loop in self._loops() if saved_bare_answer(loop.checkpoint_pending_writes) is not None]
+        value = self._scratchpad.get_null_resume(True)
+        if value is not None and holders:
+            holders[0].put_writes(_ANY_TASK, [(_RESUME, None)])
+        return value
+
+    @pinned
+    def save_answers(self, count: int) -> None:
+        """LangGraph keeps only the answers that a task has written back."""
+        self._configurable[_SEND]([(_RESUME, self.answers[:count])])
+
+    @pinned
+    def last_questions(self) -> list[Any]:
+        """The values of the interrupts on which this task last paused."""
+        own = [write for write in self._loop.checkpoint_pending_writes if write[0] == self.id]
+        return [it.value for task in saved_tasks(own).values() for it in task.questions]
+
+    def withdraw(self, writes: Sequence[StateWrite]) -> None:
+        unwanted = set(map(id, writes))
+        for place, write in reversed(list(enumerate(self._writes))):
+            if id(write) in unwanted:
+                del self._writes[place]
+
+    @pinned
+    def given_to_node(self) -> tuple[Any, Any]:
+        """The runnable of this task's node, if it has one, and the task's input."""
+        task = self._loop.tasks.get(self.id)
+        node = task and not self.is_a_call and self._loop.nodes.get(task.name)
+        return node and node.bound, task and task.input
+
+    @pinned
+    def outermost(self) -> Loop:
+        return Loop(self._loops()[-1])
+
+    def _loops(self) -> list[Any]:
+        """The run of this task's graph, and then those around it."""
+        loops = [self._loop]
+        while loops[-1].is_nested:
+            loops.append(_loop_of(loops[-1].config["configurable"]))
+        return loops
+
+    @property
+    def checkpointer(self) -> Any:
+        return self._configurable.get(_CHECKPOINTER)
+
+
+def _loop_of(configurable: Mapping[str, Any]) -> Any:
+    call = configurable[_CALL]
+    while inspect.isfunction(call):  # as under a node's `timeout=`
+        call = inspect.getclosurevars(call).nonlocals["call"]
+    return call.keywords["schedule_task"].__self__
+
+
+@pinned
+def wrap_writes_and_runtime(
+    configurable: dict[str, Any], of_writes: Callable[[Any], Any], of_runtime: Callable[[Any], Any]
+) -> None:
+    """Change a task's config in place, since code may hold it and pass it on."""
+    configurable[_SEND] = of_writes(configurable[_SEND])
+    configurable[_RUNTIME] = of_runtime(configurable[_RUNTIME])
+
+
+def is_of_task(configurable: Mapping[str, Any], frame: Frame) -> bool:
+    return configurable.get(_TASK_ID) == frame.id
+
+
+@pinned
+def write_state(writes: Sequence[StateWrite]) -> None:
+    """Write beside the running node's return value, as `push_ui_message` does."""
+    configurable()[_SEND](writes)
+
+
+def to_state(writes: Iterable[StateWrite]) -> list[StateWrite]:
+    """Without those in which LangGraph notes a task's answers and errors."""
+    return [write for write in writes if write[0] not in _CONTROL]
+
+
+class Loop:
+    """One run of the outermost graph."""
+
+    @pinned
+    def __init__(self, loop: Any) -> None:
+        self.notes: dict[str, Any] = vars(loop).setdefault("_guardednodes", {})  # they last as long as the run
+        self.config: RunnableConfig = loop.config
+        self.nodes: Mapping[str, Any] = loop.nodes
+        self.breakpoints: tuple[Any, Any] = loop.interrupt_before, loop.interrupt_after
+        self.checkpointer: Any = loop.checkpointer
+        self.input: Any = loop.input
+        self.context: Any = loop.config["configurable"][_RUNTIME].context
+        self.began_at: str = loop._initial_checkpoint_config["configurable"].get("checkpoint_id") or ""
+        self.saved_writes: Sequence[tuple[str, str, Any]] = loop.checkpoint_pending_writes
+
+
+def settings_in(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its `configurable` and its `metadata`, less what LangGraph and LangChain put there."""
+
+    def own(values: Mapping[str, Any], *prefixes: str) -> dict[str, Any]:
+        return {k: v for k, v in values.items() if not (k in _COORDINATES or str(k).startswith(prefixes))}
+
+    metadata = own(config.get("metadata") or {}, "langgraph_", "lc_", "ls_", *GRAPH_LABELS)
+    return own(config.get("configurable") or {}, "__", "ls_"), metadata
+
+
+@pinned
+def runnable_of(node: Any) -> Any:
+    """What a compiled graph's node runs."""
+    return node.bound
+
+
+def function_of(runnable: object) -> Any:
+    """The function that LangGraph has wrapped in this runnable, or None."""
+    found = getattr(runnable, "__dict__", {})  # asked for a name, a wrapper evaluates hints that may not resolve
+    return found.get("func") or found.get("afunc")
+
+
+# What a checkpointer holds
+
+
+class SavedTask(NamedTuple):
+    """What a step has saved of one task. A question or an error stays there when the task has got past it."""
+
+    questions: Sequence[Interrupt] = ()
+    answers: Sequence[Any] = ()
+    error: str | None = None
+    has_handler: bool = False  # its error has been routed to one
+    has_output: bool = False  # so LangGraph takes it for finished
+
+
+def saved_tasks(writes: Iterable[tuple[str, str, Any]]) -> dict[str, SavedTask]:
+    tasks: dict[str, SavedTask] = {}
+    for id, channel, value in writes:
+        several = list(value) if isinstance(value, list | tuple) else [value]
+        facts: dict[str, dict[str, Any]] = {
+            _INTERRUPT: {"questions": several},
+            _RESUME: {"answers": several},
+            _ERROR: {"error": repr(value) if isinstance(value, BaseException) else value},
+            _ROUTED: {"has_handler": True},
+        }
+        if id != _ANY_TASK:
+            tasks[id] = tasks.get(id, SavedTask())._replace(**facts.get(channel, {"has_output": True}))
+    return tasks
+
+
+def saved_bare_answer(writes: Iterable[tuple[str, str, Any]]) -> Any:
+    """It stays when it has been used, and a later run hands it to the next question."""
+    return next((value for id, channel, value in writes if (id, channel) == (_ANY_TASK, _RESUME)), None)
+
+
+def question_id(task_namespace: str, answered: int) -> str:
+    """The id of the question that a task asks once it has had so many answers."""
+    return Interrupt.from_ns(None, task_namespace + (f"|{answered}" if answered else "")).id
+
+
+def has_steps_left(checkpoint: Mapping[str, Any]) -> bool:
+    values = checkpoint["channel_values"]
+    return any(name.startswith(("branch:to:", "__start__")) for name in values) or bool(values.get("__pregel_tasks"))
+
+
+def path_of(namespace: str) -> list[tuple[str, str]]:
+    """The name and the id of each task that a namespace is inside. A `checkpointer=True` subgraph's has no ids."""
+    parts = (part.partition(":") for part in namespace.split("|") if part and not part.isdecimal())
+    return [(name, id) for name, _, id in parts]
+
+
+def subgraph_namespaces(task_namespace: str, number: int) -> tuple[str, str]:
+    """Where a task's subgraph with this number is saved: as usual, and with `checkpointer=True`."""
+    suffix = f"|{number}" if number else ""
+    return task_namespace + suffix, "|".join(it.partition(":")[0] for it in task_namespace.split("|")) + suffix
+
+
+# Channels and graphs
+
+
+def overwritten_with(value: Any) -> Any:
+    """What an `Overwrite` holds, in any of its forms, or else the value itself."""
+    if isinstance(value, Overwrite):
+        return value.value
+    if type(value) is dict and _OVERWRITE in value and len(value) == 1:
+        return value[_OVERWRITE]
+    return value["value"] if type(value) is dict and value.get("type") == _OVERWRITE and "value" in value else value
+
+
+@pinned
+def merges_messages(channel: object) -> bool:
+    """Whether it is one of LangGraph's own that keep a list of messages, one for each id."""
+    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    with_options = cast(Any, add_messages)()
+    is_own = reducer is add_messages or getattr(reducer, "func", None) is with_options.func
+    is_delta = getattr(reducer, "__name__", None) == "_messages_delta_reducer"
+    return is_own or is_delta or is_a(type(channel), "TranscriptChannel")
+
+
+@pinned
+def route_on_its_update(graph: Any, node: str) -> None:
+    """To show a router the state, LangGraph copies a channel for every node, which makes a long plan quadratic."""
+    for name, branch in graph.builder.branches[node].items():
+        graph.nodes[node].writers.pop()  # compiling attaches the router last
+        graph.attach_branch(node, name, branch, with_reader=False)
+
+
+@pinned
+def before_each_update(graph: Any, notify: Callable[[RunnableConfig], None]) -> None:
+    """Call `notify` when a node has returned, before its update is written. It lasts, in every graph of the process."""
+    writer = type(next(writer for node in graph.nodes.values() for writer in node.writers))
+    do_write = writer.do_write
+
+    def notifying(config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
+        notify(config)
+        return do_write(config, *args, **kwargs)
+
+    writer.do_write = staticmethod(notifying)
+
+
+def wrappers_in(runnable: Any) -> Iterator[Any]:
+    """The functions that an agent's node runs, from the outermost. Only their closures show how they are nested."""
+    function = getattr(runnable, "_wrap_tool_call", None) or function_of(runnable)
+    while function is not None:
+        yield (function := inspect.unwrap(function, stop=inspect.ismethod))
+        try:
+            names = inspect.getclosurevars(function).nonlocals
+        except (TypeError, ValueError):  # it is no plain function, or a name has no value
+            return
+        outwards = ("outer", "single_handler", "wrap_model_call_handler")
+        function = next((names[name] for name in outwards if names.get(name)), None)
+
+
+# Tools
+
+
+class StandIn(BaseTool):
+    """A tool that parses its input, and hides what is injected, as `original` does."""
+
+    @property
+    def original(self) -> BaseTool:
+        raise NotImplementedError
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
+        return self.original._to_args_and_kwargs(tool_input, tool_call_id)
+
+    def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
+        return self.original._filter_injected_args(tool_input)
+
+
+@pinned
+def filled_by_tool_node(tool: BaseTool, function: Callable[..., Any]) -> tuple[set[str], bool]:
+    """The arguments that a `ToolNode` would fill in if the tool had this function, and whether one is its runtime."""
+    from langgraph.prebuilt import tool_node
+
+    if not hasattr(tool, "_to_args_and_kwargs"):  # `StandIn` would override nothing
+        raise AttributeError("_to_args_and_kwargs")
+    stand_in: Any = SimpleNamespace(get_input_schema=tool.get_input_schema, func=function)
+    found = tool_node._get_all_injected_args(stand_in)
+    return {*found.all_injected_keys, *found.state, *filter(None, [found.store])}, found.runtime is not None
+
+
+@pinned
+def shown_to_callbacks(tool: BaseTool, arguments: Mapping[str, Any]) -> set[str]:
+    """With the two that LangChain always hides, which are the tool's own if they come with its input."""
+    return {*tool._filter_injected_args(dict(arguments)), *FILTERED_ARGS}
+
+
+def came_from_parsing(error: BaseException) -> bool:
+    """Whether a tool raised this as it checked its input, before its body began."""
+    frames = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
+    return "_to_args_and_kwargs" in frames and not frames & {"_run", "_arun"}
+
+
+def calls_sent(given: Any) -> list[Any] | None:
+    """The tool calls in a task's input, if it was sent those in place of a state."""
+    if isinstance(given, dict) and given.get("__type") == "tool_call_with_context":
+        return [given["tool_call"]]
+    is_calls = isinstance(given, list) and given and isinstance(given[-1], dict)
+    return given if is_calls and given[-1].get("type") == "tool_call" else None
+
+
+@pinned
+def calls_of(tool_node: Any, given: Any) -> list[Any]:
+    """Those that a `ToolNode` runs for this input."""
+    calls: list[Any] = tool_node._parse_input(given)[0]
+    return calls
+
+
+@pinned
+def for_the_model(text: str) -> GateRefused:
+    """An error that a `ToolNode` makes a reply of by default, as it does of wrong arguments."""
+    from langgraph.prebuilt.tool_node import ToolInvocationError
+
+    kind: Any = type("GateRefused", (GateRefused, ToolInvocationError), {"__init__": Exception.__init__})
+    error: GateRefused = kind(text)
+    vars(error)["message"] = text
+    return error

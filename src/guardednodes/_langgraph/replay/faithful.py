@@ -1,0 +1,178 @@
+"""What is stored with an effect's result, and what a replay makes of that."""
+
+from __future__ import annotations
+
+import contextlib
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from langchain_core.messages import ToolMessage, convert_to_messages
+from langgraph.channels import UntrackedValue
+
+from ..._guard.exact import Exact
+from ..._model.errors import StaleFlag
+from ..._protocol.ops import Steps
+from ..._protocol.policy import Outcome, Visit
+from ..._protocol.visit import visit_recorded
+from .. import internals
+from ..internals import StateWrite
+from ..updates import Change
+from . import once, trace
+from .changes import Before, Update, put_back
+
+
+class Faithful:
+    """A visit with a ledger, whose result may hold updates to the state.
+
+    `each_update` gives a copy of a result with a change made to each of those. `given` is the state that the effect
+    sees, if any. A node's visit is its task's whole purpose, and a tool's or a function's is one call among several.
+    """
+
+    def __init__(
+        self,
+        visit: Visit,
+        exact: Exact,
+        each_update: Callable[[Any, Change], Any] = lambda result, change: result,
+        given: Any = None,
+        *,
+        is_node: bool = False,
+        call_id: str | None = None,
+        untracked: Collection[str] = (),
+    ) -> None:
+        self._visit, self._exact, self._each_update, self._given = visit, exact, each_update, given
+        self._is_node, self._call_id, self._declared_untracked = is_node, call_id or "", untracked
+        self._trace = trace.current()
+        self._channels = self._trace.task.frame.channels if self._trace else {}
+        self._before: Before | None = None
+        self._changed: Any = None  # the result as it was last stored
+
+    def run(self) -> Steps[Outcome]:
+        visit, act = self._visit, self._visit.act
+        assert act is not None
+
+        def act_on_a_known_state() -> Any:
+            self._before = Before(self._given, self._untracked)
+            return act()
+
+        visit.keep, visit.act = self._keep, act if self._given is None else act_on_a_known_state
+        if self._trace:
+            self._trace.effect = visit.policy.name
+        outcome = yield from visit_recorded(visit)
+        if outcome.how == "refused":
+            return outcome
+        return outcome._replace(result=(yield from self._give(outcome)))
+
+    @property
+    def _untracked(self) -> Collection[str]:
+        found = [name for name, channel in self._channels.items() if isinstance(channel, UntrackedValue)]
+        return found if self._channels else self._declared_untracked
+
+    def _is_untracked(self, field: str) -> bool:
+        channel = self._channels.get(field)
+        return field in self._declared_untracked if channel is None else isinstance(channel, UntrackedValue)
+
+    def _keep(self, result: Any) -> tuple[Any, bytes | None]:
+        """The result to store, and what goes beside it."""
+        notes = []
+
+        def reduce(update: Update, is_own: bool) -> Update:
+            note: dict[str, Any] = {}
+            if self._before:
+                update, note = self._before.left_out_of(update, with_messages=self._is_node)
+            notes.append(note)
+            return {field: value for field, value in update.items() if not self._is_untracked(field)}
+
+        self._changed = self._each_update(result, reduce)
+        beside: dict[str, Any] = {"left_out": notes if any(notes) else None}
+        if own := self._trace:
+            beside["writes"] = [list(write) for write in own.writes if not self._is_untracked(write[0])]
+            beside["subgraphs"] = own.positions and own.positions.subgraphs
+        if not (beside := {name: value for name, value in beside.items() if value}):
+            return self._changed, None
+        stored = self._exact.to_store(beside, self._visit.blank())
+        return self._changed, self._exact.encode(stored, " happened, but what it wrote to the state")
+
+    def _give(self, outcome: Outcome) -> Steps[Any]:
+        """The result for this task, once its side writes are as they should be."""
+        own, result, has_acted = self._trace, outcome.result, outcome.how == "acted"
+        beside = self._exact.decode(outcome.beside, self._visit.blank()) if outcome.beside else {}
+        if own and not has_acted:
+            own.withdraw(own.writes)
+            if own.positions:
+                own.positions.least_subgraphs = max(own.positions.least_subgraphs, beside.get("subgraphs", 0))
+        if outcome.how == "skipped":
+            return self._made_whole(result, beside)
+        held: Collection[str] = ()
+        if own:
+            assert outcome.key is not None
+            writes = own.writes if has_acted else self._to_write(own, outcome.key, beside)
+            held = yield from self._held(own, outcome, writes)
+            own.withdraw([write for write in own.writes if write[0] in held])
+            if not has_acted and (writes := [write for write in writes if write[0] not in held]):
+                own.write(writes)
+            own.task.written.add(outcome.key)
+        result = self._made_whole(result, beside)
+        if not (held or (self._is_node and own)):
+            return result
+        named = iter(range(1 << 30))
+
+        def for_this_state(update: Update, is_own: bool) -> Update:
+            kept = {field: value for field, value in update.items() if not (is_own and field in held)}
+            return self._with_ids(kept, f"{outcome.key} {next(named)}") if self._is_node and is_own else kept
+
+        return self._each_update(result, for_this_state)
+
+    def _to_write(self, own: trace.Trace, key: str, beside: Mapping[str, Any]) -> list[StateWrite]:
+        recorded = () if key in own.task.written else beside.get("writes", ())
+        return [(field, value) for field, value in recorded if field in self._channels]
+
+    def _made_whole(self, result: Any, beside: Mapping[str, Any]) -> Any:
+        if not (notes := list(beside.get("left_out", ()))):
+            return result
+        return self._each_update(result, lambda update, is_own: put_back(update, notes.pop(0), self._given))
+
+    def _held(self, own: trace.Trace, outcome: Outcome, side_writes: list[StateWrite]) -> Steps[Collection[str]]:
+        """The fields to leave alone. A call that is made again is told so, and a node has no way to say that."""
+        visit, writes = self._visit, list(side_writes)
+
+        def collect(update: Update, is_own: bool) -> Update:
+            writes.extend(write for write in update.items() if is_own and (self._is_node or not _is_reply(write[1])))
+            return update
+
+        has_acted = outcome.how == "acted"
+        self._each_update(self._changed if has_acted else outcome.result, collect)
+        adding = once.adding_up(own.task.frame, writes)
+        if not adding or (visit.held is not None and not internals.is_sent()):
+            return ()
+        held = yield from once.give(
+            visit, outcome.key or "", own.task.frame, adding, self._call_id, has_acted=has_acted
+        )
+        if held.fields and not held.is_sure and self._is_node:
+            raise StaleFlag(
+                f"{visit.label} is done, and was not repeated. But this thread may have its update to "
+                f"{min(held.fields)!r} already, and that field's reducer would count it twice, so the run stopped. "
+                "Add a Flags field to the state, and name it in the guard's flag=. It says exactly which updates a "
+                "thread has had from then on. Until then, run this job on a new thread, which replays it."
+            )
+        return held.fields
+
+    def _with_ids(self, update: Update, seed: str) -> Update:
+        """Each message gets the same id in every replay, so that a thread which has it already does not get another."""
+        for field, value in update.items():
+            if internals.merges_messages(self._channels.get(field)) and internals.overwritten_with(value) is value:
+                with contextlib.suppress(ValueError, NotImplementedError):  # the reducer will say what is wrong
+                    update[field] = _named(value, f"{seed} {field}")
+        return update
+
+
+def _named(value: Any, seed: str) -> Any:
+    messages = convert_to_messages(value if isinstance(value, list) else [value])
+    for count, place in enumerate([place for place, message in enumerate(messages) if message.id is None]):
+        id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{seed} {count}"))
+        messages[place] = messages[place].model_copy(update={"id": id})
+    return messages if isinstance(value, list) else messages[0]
+
+
+def _is_reply(value: Any) -> bool:
+    return any(isinstance(item, ToolMessage) for item in (value if isinstance(value, list) else [value]))

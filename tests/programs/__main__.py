@@ -1,0 +1,56 @@
+"""`python -m tests.programs`: check programs from fresh seeds, and print each that differs as a test."""
+
+import argparse
+import logging
+import multiprocessing
+import os
+import random
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from .generate import generate
+from .play import Difference, check
+from .shrink import report, shrink
+
+
+def one(seed, shrinks):
+    try:
+        return check(program := generate(seed)), None, None
+    except Difference as difference:
+        found = shrink(program, difference) if shrinks else (program, difference)
+        return Counter(), difference.args[0], report(seed, *found)
+    except Exception as error:
+        error.add_note(f"With seed {seed}.")
+        raise
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.programs", description=__doc__)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first (a fresh one)")
+    parser.add_argument("--programs", type=int, default=2000)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--no-shrink", action="store_true")
+    args = parser.parse_args()
+    logging.disable()
+    print(f"{args.programs:,} programs from seed {args.seed}", flush=True)
+    began, counts, differences = time.monotonic(), Counter(), Counter()
+    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("fork")) as pool:
+        seeds = range(args.seed, args.seed + args.programs)
+        for happened, kind, test in pool.map(partial(one, shrinks=not args.no_shrink), seeds, chunksize=10):
+            counts += happened
+            if kind:
+                differences[kind] += 1
+                print(test, flush=True)
+    print(", ".join(f"{name}: {count:,}" for name, count in sorted(counts.items())))
+    print(f"{differences.total()} differ {dict(differences)}, in {time.monotonic() - began:.0f} s")
+    return bool(differences)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

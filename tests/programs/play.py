@@ -1,0 +1,339 @@
+"""Seeing a program's job through, as its workers, its people and its operator would, and judging how it ended."""
+
+import asyncio
+import contextlib
+import inspect
+import os
+import pickle
+import signal
+import tempfile
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import is_invalid_resume
+from langgraph.runtime import RunControl
+from langgraph.types import Command
+from support.processes import eventually
+
+from guardednodes import Applied, NotApplied, SQLiteLedger, answer, arecover, recover
+
+from .build import Builder
+from .spec import Ask, Effect, Fan, Guarded, Plain, Sub, Tools, among, runs_side_by_side
+from .world import DiskSaver, World, answer_to
+
+OSLO = {"city": "Oslo"}
+MOST_RUNS = 80
+STOPS = ("ConnectionError", "Refused", "ExceptionGroup", "EffectInDoubt", "NodeTimeoutError", "GraphDrained", "killed")
+
+
+class Difference(AssertionError):
+    """Its first argument says which kind."""
+
+
+class Ending(NamedTuple):
+    """How one run ended. With no error and no questions, it finished or is at a breakpoint."""
+
+    error: str = ""
+    text: str = ""
+    questions: tuple = ()
+
+
+def check(program):
+    """Raises `Difference` unless the guarded program ends as the reference does. Gives a count of what happened."""
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as folder,
+        SQLiteLedger(Path(folder, "effects.db")) as ledger,
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        play = Play(program, Path(folder), ledger)
+        try:
+            play.all()
+        except Difference as difference:
+            difference.add_note("\n".join(play.story))
+            raise
+        finally:
+            getattr(play.saver, "close", int)()
+    return play.counts
+
+
+def outcome_of(program, values, excused=()):
+    """The final state. An effect whose result a verdict gave has no record of its side writes."""
+    if program.root == "agent":
+        return {"told": values["messages"][-1].text}
+    said = [(it.type, it.text) for it in values.get("messages", ()) if it.type != "tool" and it.text]
+    return {
+        "out": values["out"],
+        "total": values.get("total"),
+        "log": sorted(values.get("log", ())),
+        "cards": sorted(it["name"] for it in values.get("ui", ()) if it["name"] not in excused),
+        "said": sorted(it for it in said if not it[1].startswith("I am ")),
+    }
+
+
+class Play:
+    def __init__(self, program, folder, ledger):
+        self.program, self.ledger, self.story, self.counts = program, ledger, [], Counter()
+        self.moves, self._runs, self._threads, self._settings_of = list(program.moves), 0, 0, {}
+        plain = World(folder / "reference")
+        graph, _ = Builder(program, plain, None).compile(InMemorySaver())
+        self.reference = self._invoke(graph, self._input("ann"), {"configurable": {"thread_id": "plain"}})
+        self.effects = plain.effects()
+
+        self.world = World(folder / "world", program.faults)
+        is_killed = any(kind.startswith("killed") for _, kind in program.faults)
+        self.saver = DiskSaver(folder / "threads.db") if is_killed else InMemorySaver()
+        self.builder = Builder(program, self.world, ledger)
+        self.graph, self._options = self.builder.compile(self.saver)
+        # LangGraph fails a subgraph that has no checkpointer under durability="sync".
+        has_bare = any(it.checkpointer is False for it in among(program, Sub))
+        self.durability = "async" if has_bare and program.durability == "sync" else program.durability
+        self._may_recover = not has_bare
+
+    def all(self):
+        thread = self.job("ann")
+        for move in self.program.then:
+            self.counts[f"then {move}"] += 1
+            if move == "rival":
+                self.job("bob")
+            else:
+                thread = self.finish(thread, self.submit(thread) if move == "again" else self.fork(thread))
+        if (found := self.world.effects()) != self.effects:
+            raise Difference("effects", found, self.effects)
+
+    def job(self, who):
+        self._threads += 1
+        thread = f"{who} {self._threads}"
+        return self.finish(thread, self.submit(thread))
+
+    def finish(self, thread, ending):
+        """Gives the thread on which the job was finished."""
+        while True:
+            if wrong := self.world.rows("wrong"):
+                raise Difference(" ".join(wrong[0][0].split()[:2]).rstrip("0123456789"), wrong[0][0])
+            if ending.error == "StaleFlag":
+                self._require_a_reason_for(thread, ending)
+                return self.job(thread.split()[0])  # as the error says
+            if ending.error not in ("", "mistyped", *STOPS):
+                raise Difference(f"error {ending.error}", ending.text)
+            if not (ending.error or ending.questions or self.state(thread).next):
+                self._compare(thread)
+                return thread
+            ending = self._move(thread, ending, self.moves.pop(0) if self.moves else "answer")
+
+    def _move(self, thread, ending, move):
+        self.counts[move] += 1
+        if move == "rival":
+            moves, self.moves = self.moves, []
+            self.job("bob")
+            self.moves = moves
+            return ending
+        if move != "leave in doubt" and (ending.error or move in ("recover", "resume")):
+            self.settle()
+        if move == "recover" and self._may_recover:
+            return self.recover(thread, ending)
+        if move == "fork":
+            return self.fork(thread)
+        is_bare = move == "bare" and len(ending.questions) == 1 and not runs_side_by_side(self.program)
+        if move == "resubmit" or not self._can_resume(thread, ending, is_bare):
+            return self.submit(thread)
+        if not ending.questions or move in ("resume", "recover"):
+            return self.run(thread, None)
+        question = ending.questions[0]
+        is_mistyped = move == "mistype" and (isinstance(question.value, dict) or question.response_schema)
+        reply = {"txet": "yes"} if is_mistyped else self._reply(question)
+        ended = self.run(thread, Command(resume=reply if is_bare else {question.id: reply}))
+        return ended._replace(questions=ending.questions[:1]) if ended.error == "mistyped" else ended
+
+    def _reply(self, question):
+        if not isinstance(value := question.value, dict):
+            return answer_to(value)
+        if value["kind"] == "gate":
+            return answer(question, next(it.gate for it in among(self.program, Effect) if it.name == value["name"]))
+        return answer(question, self._verdict(value["name"], value["key"]))
+
+    def _verdict(self, name, key):
+        if sent := self.world.sent_under(key):
+            self.world.note("settled", name)
+        return Applied(self.builder.results[name](*sent)) if sent else NotApplied()
+
+    def settle(self):
+        eventually(lambda: not list(self.ledger.entries(status="running")), 20)
+        for entry in list(self.ledger.entries(status="in_doubt")):
+            self._require_a_cause_of(entry)
+            self.counts["verdict"] += 1
+            self.story.append(f"settles {entry.name}")
+            self.ledger.resolve(entry, self._verdict(entry.name, entry.key), reason="looked")
+
+    # Runs
+
+    def _input(self, who):
+        return {"who": who, "item": "", "messages": [HumanMessage(f"I am {who}")]}
+
+    def _invoke(self, graph, *args, **options):
+        return asyncio.run(graph.ainvoke(*args, **options)) if self.program.is_async else graph.invoke(*args, **options)
+
+    def state(self, thread):
+        return self.graph.get_state({"configurable": {"thread_id": thread}})
+
+    def submit(self, thread):
+        return self.run(thread, self._input(thread.split()[0]))
+
+    def fork(self, thread):
+        """Time travel to a step that has begun, or to one between two."""
+        history = [it for it in self.graph.get_state_history({"configurable": {"thread_id": thread}}) if it.next]
+        if not history:
+            return self.submit(thread)
+        return self.run(thread, None, history[self._runs % len(history)].config["configurable"]["checkpoint_id"])
+
+    def run(self, thread, given, checkpoint=None):
+        world = self.world
+        self._runs += 1
+        if self._runs > MOST_RUNS:
+            raise Difference("no progress")
+        world.by, world.control = "a person", RunControl()
+        world.setting = self._settings_of[thread] = self._runs
+        configurable = {"thread_id": thread, **({"checkpoint_id": checkpoint} if checkpoint else {})}
+        options = {"durability": self.durability, "control": world.control, **self._options}
+        if self.program.settings:
+            configurable, options = configurable | {"to": OSLO, "run": self._runs}, options | {"context": OSLO}
+
+        def work():
+            result = self._invoke(self.graph, given, {"configurable": configurable}, **options)
+            return Ending(questions=tuple(result.get("__interrupt__", ())))
+
+        ending = self._in_a_worker(work)
+        self.story.append(f"{thread}: {given if not isinstance(given, dict) else 'input'} {checkpoint or ''} -> {ending}")
+        self.counts[ending.error or ("question" if ending.questions else "ran")] += 1
+        return ending
+
+    def recover(self, thread, ending):
+        options = {"guards": self.builder.guards, "concurrency": 1}
+        if self.program.settings == "given":
+            takes_config = "config" in inspect.signature(recover).parameters
+            options["context"] = OSLO
+            if takes_config:
+                options["config"] = lambda id: {"configurable": {"to": OSLO, "run": self._settings_of[id]}}
+        self.world.by, self.world.control, self.world.setting = "recover", RunControl(), self._settings_of[thread]
+
+        def work():
+            for entry in list(self.ledger.check()):  # a rival's job is finished, or left for good
+                for other in set(entry.stopped_threads) - {thread}:
+                    with contextlib.suppress(Exception):
+                        self.ledger.dismiss(entry.id, thread_id=other, reason="it was run on another thread")
+            rows = asyncio.run(arecover(self.graph, **options)) if self.program.is_async else recover(self.graph, **options)
+            return next((Ending(row.outcome, row.why) for row in rows if row.thread_id == thread), Ending("not listed"))
+
+        row = self._in_a_worker(work)
+        self.story.append(f"{thread}: recover -> {row}")
+        self.counts[f"recover: {row.error}"] += 1
+        if row.error == "redeliver":
+            self._require_a_reason_to_redeliver(row.text)
+            return self.submit(thread)
+        if row.error == "resumed":
+            state = self.state(thread)
+            return Ending("GraphDrained" if state.tasks else "")  # only a run shows which of its questions are open
+        if row.error == "failed" and row.text.partition(":")[0] not in STOPS:
+            return Ending(row.text.partition(":")[0], row.text)
+        has_run = row.error in ("killed", "failed") or "it was resumed" in row.text
+        return Ending("killed") if has_run else ending
+
+    def _in_a_worker(self, work):
+        """In a process of its own, if it could be killed."""
+
+        def caught():
+            try:
+                return work()
+            except Exception as error:
+                return Ending("mistyped" if is_invalid_resume(error) else type(error).__name__, str(error)[:300])
+
+        is_doomed = len(self.world.rows("doomed")) > len(self.world.rows("died"))
+        if not (is_doomed or any(kind.startswith("killed") for *_, kind in self.world.faults_left())):
+            return caught()
+        self.saver.close()
+        reader, writer = os.pipe()
+        if not (pid := os.fork()):
+            try:
+                os.write(writer, pickle.dumps(caught()))
+                eventually(lambda: not list(self.ledger.entries(status="running")), 20)
+            finally:
+                os._exit(0)
+        os.close(writer)
+        with open(reader, "rb") as pipe:
+            data = pipe.read()
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return Ending("killed") if status == -signal.SIGKILL else pickle.loads(data)
+
+    def _can_resume(self, thread, ending, is_bare):
+        """A queue's worker resubmits where a resume would go wrong with no guard in the graph."""
+        saved = self.saver.get_tuple({"configurable": {"thread_id": thread}})
+        if saved is None or not self.state(thread).tasks or (ending.error == "killed" and self.durability == "exit"):
+            return False
+        inner = self.saver.list({"configurable": {"thread_id": thread}})
+        writes = [w for it in inner if it.checkpoint["id"] >= saved.checkpoint["id"] for w in it.pending_writes]
+        handlers = [it.name for it in self.program.body if getattr(it, "handler", "") == "fails"]
+        if any(channel == "__error_source_node__" and node in handlers for _, channel, node in writes):
+            return False  # only the handler would run
+        failed = {task for task, channel, _ in writes if channel == "__error__"}
+        wrote = {channel for task, channel, _ in writes if task in failed and not channel.startswith("__")}
+        if wrote - {"ui"} or (wrote and self._may_fail_after_a_push()):
+            return False  # the node would be taken for finished
+        bare = [value for task, channel, value in writes if channel == "__resume__" and not task.strip("0-")]
+        return is_bare or not any(it and "question" not in it for it in bare)  # it would go to the next question
+
+    def _may_fail_after_a_push(self):
+        program = self.program
+        others = len(among(program, Effect)) > 1 or any(it.typed for it in among(program, Ask))
+        return others or runs_side_by_side(program) or among(program, Fan)
+
+    # Judging
+
+    def _compare(self, thread):
+        program, values, who = self.program, self.state(thread).values, thread.split()[0]
+        settled = [it for it in among(program, Effect) if [it.name] in self.world.rows("settled")]
+        excused = {it.name + item for it in among(tuple(settled), Effect) for item in ("", *"12ab")}
+        found, right = (outcome_of(program, it, excused) for it in (values, self.reference))
+        if found != right:
+            field = next(name for name in right if found[name] != right[name])
+            raise Difference(f"state {field}", found[field], right[field])
+        people = {it.text for it in values.get("messages", ()) if it.text.startswith("I am ")}
+        if values.get("who", who) != who or people - {f"I am {who}"}:
+            raise Difference("another's input", thread, values.get("who"), people)
+
+    def _require_a_cause_of(self, entry):
+        """A question, a refusal or a drain leaves no doubt."""
+        program, struck = self.program, [self.program.faults[number] for number, _ in self.world.rows("fault")]
+        harmful = {name for name, kind in struck if kind not in ("refused", "refused in a group", "drain")}
+        inside = {it.name for it in among(next(e for e in among(program, Effect) if e.name == entry.name), Effect)}
+        is_crowded = runs_side_by_side(program) or any(len(it.calls) > 1 for it in among(program, Tools))
+        has_timeout = any(kind == "hang" for _, kind in program.faults)
+        if not (harmful & inside or has_timeout or (is_crowded and (struck or self.counts["mistype"]))):
+            raise Difference("needless doubt", entry.name, entry.error)
+
+    def _require_a_reason_for(self, thread, ending):
+        """`StaleFlag` is for a thread that has the update and no `Flags`, or whose history has gaps."""
+        nodes = [it for it in among(self.program, Guarded) if ending.text.startswith(f"{it.name}[")]
+        if not nodes or nodes[0].flag == "Flags" or not nodes[0].effect.adds:
+            raise Difference("needless StaleFlag", ending.text)
+        has_it = any(name.startswith(nodes[0].name) for name in self.state(thread).values.get("log", ()))
+        if not has_it and nodes[0] in self.program.body and self.durability == "sync":
+            raise Difference("needless StaleFlag", ending.text)
+
+    def _require_a_reason_to_redeliver(self, why):
+        """An ordinary program that has only failed, or been killed, is plain."""
+        program = self.program
+        nodes = among(program, Plain, Guarded)
+        is_ordinary = not (
+            any(it.handler or it.breakpoint for it in nodes)
+            or any(among(it.steps, Sub) or it.pushes for it in among(program, Effect))
+            or runs_side_by_side(program)
+            or program.settings == "lost"
+            or self.durability != "sync"
+        )
+        has_only_failed = not any(self.counts[it] for it in ("bare", "fork", "resubmit", "then again", "then fork"))
+        is_first = self.counts["recover"] == 1 and not self.counts["GraphDrained"]
+        if is_ordinary and has_only_failed and is_first and not self.world.rows("died"):
+            raise Difference("needless redelivery", why)

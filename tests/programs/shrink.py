@@ -1,0 +1,63 @@
+"""A smaller program that shows the same kind of difference."""
+
+import dataclasses
+
+from .play import Difference, check
+from .spec import Both, Effect, Fan, InTask, Loop, Sub, Tools, among
+
+
+def difference_in(program, tries=1):
+    """Threads race, so one may take several tries to show."""
+    for _ in range(tries):
+        try:
+            check(program)
+        except Difference as difference:
+            return difference
+    return None
+
+
+def shrink(program, difference):
+    """Gives the smallest program found, and its difference."""
+    while True:
+        for smaller in _smaller(program):
+            if _is_whole(smaller) and (found := difference_in(smaller, 2)) and found.args[0] == difference.args[0]:
+                program, difference = smaller, found
+                break
+        else:
+            return program, difference
+
+
+def _is_whole(program):
+    return among(program, Effect) and all(it.nodes for it in among(program, Sub, Both)) and all(
+        it.calls for it in among(program, Tools)
+    )
+
+
+def _smaller(value):
+    """Each value that is one step simpler: with an item or an option less, or with a part in place of its wrapper."""
+    if isinstance(value, tuple):
+        for place, item in enumerate(value):
+            yield value[:place] + value[place + 1 :]
+            for inside in _unwrapped(item):
+                yield value[:place] + inside + value[place + 1 :]
+            for simpler in _smaller(item) if dataclasses.is_dataclass(item) else ():
+                yield (*value[:place], simpler, *value[place + 1 :])
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            current = getattr(value, field.name)
+            if field.default not in (dataclasses.MISSING, current) and field.name not in ("root", "settings", "agent"):
+                yield dataclasses.replace(value, **{field.name: field.default})
+            for simpler in _smaller(current):
+                yield dataclasses.replace(value, **{field.name: simpler})
+
+
+def _unwrapped(item):
+    if isinstance(item, Loop | Fan):
+        yield (item.node,)
+    elif isinstance(item, Both | InTask):
+        yield item.nodes if isinstance(item, Both) else item.steps
+
+
+def report(seed, program, difference):
+    story = "".join(f"    # {line[:200]}\n" for note in difference.__notes__ for line in note.splitlines())
+    return f"def test_seed_{seed}():\n    # {str(difference.args)[:600]}\n{story}    check({program!r})\n"
