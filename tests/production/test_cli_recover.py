@@ -141,10 +141,11 @@ def graph():
 """
 
 
-def test_recover_every_outlasts_an_outage_and_lets_its_runs_finish_on_sigterm(tmp_path, far):
-    def pause(state):
-        pass
+def pause(state):
+    """Has the name of the one in `APP`."""
 
+
+def test_recover_every_outlasts_an_outage_and_lets_its_runs_finish_on_sigterm(tmp_path, far):
     (tmp_path / "app.py").write_text(APP)
     command = [sys.executable, "-m", "guardednodes", "recover", "app:graph", "--every", "0.05s", "--json"]
     out, err = tmp_path / "out", tmp_path / "err"

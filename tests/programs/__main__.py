@@ -1,6 +1,7 @@
 """`python -m tests.programs`: check programs from fresh seeds, and print each that differs as a test."""
 
 import argparse
+import gc
 import logging
 import multiprocessing
 import os
@@ -26,8 +27,7 @@ def one(seed, shrinks):
         found = shrink(program, difference) if shrinks else (program, difference)
         return Counter(), difference.args[0], report(seed, *found)
     except Exception as error:
-        error.add_note(f"With seed {seed}.")
-        raise
+        return Counter(), "not judged", f"def test_seed_{seed}():\n    # {error!r}\n    check({generate(seed)!r})\n"
 
 
 def main():
@@ -38,6 +38,8 @@ def main():
     parser.add_argument("--no-shrink", action="store_true")
     args = parser.parse_args()
     logging.disable()
+    gc.freeze()
+    gc.set_threshold(50_000)
     print(f"{args.programs:,} programs from seed {args.seed}", flush=True)
     began, counts, differences = time.monotonic(), Counter(), Counter()
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("fork")) as pool:

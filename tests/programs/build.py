@@ -124,7 +124,9 @@ class Builder:
         if program.root == "agent":
             return self._agent(program.body[0], checkpointer), {}
         if program.root == "entrypoint":
-            return entrypoint(checkpointer)(self.function("main", partial(self._plain, Plain("main", program.body)))), {}
+            return entrypoint(checkpointer)(
+                self.function("main", partial(self._plain, Plain("main", program.body)))
+            ), {}
         return self._graph(program.body, checkpointer), self._passed(program.body)
 
     def function(self, name, code, **parameters):
@@ -298,11 +300,7 @@ class Builder:
     def _graph(self, nodes, checkpointer, name=None):
         """A subgraph starts with only `Given`, and ends by putting all that it has in `out`."""
         schemas = {"input_schema": Given, "output_schema": Returned} if name else {}
-        builder, last = StateGraph(self._state, **schemas), START
-        for number, node in enumerate(nodes):
-            builder.add_node(join := f"after_{number}", self.function(join, lambda state: self._give({})))
-            self._add(builder, node, last, join)
-            last = join
+        builder, first = StateGraph(self._state, **schemas), END
 
         def sum_up(state):
             item = state.get("item", "")
@@ -310,33 +308,42 @@ class Builder:
             return self._give({"out": {name + item: f"{found} {state.get('total')} {sorted(state.get('log', ()))}"}})
 
         if name:
-            builder.add_node("sum_up", self.function("sum_up", sum_up)).add_edge(last, "sum_up")
+            builder.add_node(first := "sum_up", self.function("sum_up", sum_up))
+        for node in reversed(nodes):
+            first = self._add(builder, node, first)
         breakpoints = [it.name for it in nodes if getattr(it, "breakpoint", "")] if self.ledger else []
-        return builder.compile(checkpointer, interrupt_before=None if _passed(nodes) else breakpoints)
+        return builder.add_edge(START, first).compile(
+            checkpointer, interrupt_before=None if _passed(nodes) else breakpoints
+        )
 
-    def _add(self, builder, node, before, after):
-        """Add what runs between these two."""
+    def _add(self, builder, node, after):
+        """Add what runs before `after`. Gives the name of the node with which that starts."""
+        if isinstance(node, Tools) and not node.agent:
+            self._add_tool_loop(builder, node, after)
+        elif not isinstance(node, Both | Fan | Loop):
+            self._add_one(builder, node, after)
+        else:
+            return self._add_several(builder, node, after)
+        return node.name
+
+    def _add_several(self, builder, node, after):
+        name = (node.nodes[0] if isinstance(node, Both) else node.node).name
+        update = {"item": "1"} if isinstance(node, Loop) else {}
+        builder.add_node(start := f"start_{name}", self.function(start, lambda state: self._give(update)))
         if isinstance(node, Both):
             for branch in node.nodes:
                 self._add_one(builder, branch, None)
-                builder.add_edge(before, branch.name)
+                builder.add_edge(start, branch.name)
             builder.add_edge([branch.name for branch in node.nodes], after)
         elif isinstance(node, Fan):
             self._add_one(builder, node.node, after)
-            builder.add_conditional_edges(before, partial(self._sends, node), [node.node.name])
-        elif isinstance(node, Loop):
-            name, turn = node.node.name, f"next_{node.node.name}"
-            self._add_one(builder, node.node, turn)
-            builder.add_node(start := f"start_{name}", lambda state: {"item": "1"})
+            builder.add_conditional_edges(start, partial(self._sends, node), [name])
+        else:
+            self._add_one(builder, node.node, turn := f"next_{name}")
             builder.add_node(turn, lambda state: {"item": "2" if state["item"] == "1" else ""})
             builder.add_conditional_edges(turn, lambda state: name if state["item"] else after, [name, after])
-            builder.add_edge(before, start).add_edge(start, name)
-        elif isinstance(node, Tools) and not node.agent:
-            self._add_tool_loop(builder, node, after)
-            builder.add_edge(before, node.name)
-        else:
-            self._add_one(builder, node, after)
-            builder.add_edge(before, node.name)
+            builder.add_edge(start, name)
+        return start
 
     def _sends(self, fan, state):
         flags = {"done": state["done"]} if fan.carries else {}
@@ -345,7 +352,7 @@ class Builder:
     def _add_one(self, builder, node, after):
         options = {"retry_policy": RETRY} if getattr(node, "retries", False) else {}
         if isinstance(node, Sub):
-            runnable = self.made(node)
+            runnable, options = self.made(node), {"input_schema": Given}
             if _passed(node.nodes):
                 runnable = self.function(node.name, partial(self._plain, Plain(node.name + "_call", (node,))))
         elif isinstance(node, Tools):

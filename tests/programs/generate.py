@@ -12,12 +12,13 @@ import itertools
 import random
 from dataclasses import replace
 
-from .spec import Ask, Both, Draft, Effect, Fan, Guarded, InTask, Loop, Plain, Program, Setting, Sub, Tools, among
+from .spec import Ask, Both, Draft, Effect, Fan, Guarded, InTask, Loop, Plain, Program, Setting, Sub, Tools, among, walk
 
+MOST_PARTS = 10
 FAULTS = ["lost"] * 5 + ["dropped", "dropped", "refused", "refused in a group", "drain", "hang"]
 KILLS = ["killed before", "killed after", "killed after", "killed on return"]
-MOVES = ["answer"] * 3 + ["bare"] * 3 + ["recover"] * 5 + ["resume", "resume", "rival", "rival", "resubmit", "mistype"]
-MOVES += ["leave in doubt", "fork"]
+MOVES = ["answer"] * 2 + ["bare"] * 3 + ["recover"] * 5 + ["resume", "resume", "rival", "rival", "resubmit", "mistype"]
+MOVES += ["leave in doubt", "leave in doubt", "fork", "mistype"]
 
 
 def generate(seed):
@@ -43,21 +44,25 @@ class Maker:
     def program(self):
         can = frozenset({"ask", "task", "sub", "kept", "effect", "pause"})
         root, body = self.pick(*["graph"] * 7, "entrypoint", "entrypoint", "agent"), ()
-        while not among(body, Effect):
+        while not among(body, Effect) or len(list(walk(body))) > MOST_PARTS:
             if root == "graph":
                 body = self.nodes(can, 2, self.pick(1, 1, 2, 2, 3), is_root=True)
             else:
                 body = self.steps(can, 2, self.pick(2, 3, 4)) if root == "entrypoint" else (self.tools(can, 1, True),)
         names = [effect.name for effect in among(body, Effect)]
+        # LangGraph fails a subgraph with no checkpointer under "sync". Under "exit", it forgets one that has ended.
+        subs = among(body, Sub)
+        durabilities = ["async"] + ["sync"] * 2 * all(it.checkpointer is not False for it in subs)
+        durabilities += ["exit"] * all(it in body and root == "graph" for it in subs)
         kinds = FAULTS + KILLS * 3 * self.chance(0.25)
         return Program(
             body,
             root,
             is_async=self.chance(0.5),
-            durability=self.pick("sync", "sync", "async", "exit"),
+            durability=self.pick(*durabilities),
             settings=self.pick("given", "lost") if self.has_settings else "",
             faults=tuple((self.pick(*names), self.pick(*kinds)) for _ in range(self.pick(0, 1, 1, 1, 2, 3))),
-            moves=tuple(self.pick(*MOVES) for _ in range(self.pick(0, 2, 4, 6))),
+            moves=tuple(self.pick(*MOVES) for _ in range(self.pick(1, 2, 4, 6))),
             then=self.pick((), (), (), ("again",), ("rival",), ("fork",), ("again", "fork")),
         )
 

@@ -88,10 +88,8 @@ class Play:
         self.saver = DiskSaver(folder / "threads.db") if is_killed else InMemorySaver()
         self.builder = Builder(program, self.world, ledger)
         self.graph, self._options = self.builder.compile(self.saver)
-        # LangGraph fails a subgraph that has no checkpointer under durability="sync".
-        has_bare = any(it.checkpointer is False for it in among(program, Sub))
-        self.durability = "async" if has_bare and program.durability == "sync" else program.durability
-        self._may_recover = not has_bare
+        self.durability = program.durability
+        self._may_recover = all(it.checkpointer is not False for it in among(program, Sub))  # it runs under "sync"
 
     def all(self):
         thread = self.job("ann")
@@ -122,7 +120,21 @@ class Play:
             if not (ending.error or ending.questions or self.state(thread).next):
                 self._compare(thread)
                 return thread
-            ending = self._move(thread, ending, self.moves.pop(0) if self.moves else "answer")
+            ending = self._move(thread, ending, self._next_move(ending))
+
+    def _next_move(self, ending):
+        """The first that is left of those that could make a difference here."""
+        asked = ending.questions[0] if ending.questions else None
+        is_guards = asked and isinstance(asked.value, dict)
+        is_stopped = ending.error or (is_guards and asked.value["kind"] == "doubt")
+        fits = {
+            "recover": is_stopped or (asked and any(it.stopped_threads for it in self.ledger.check())),
+            "leave in doubt": ending.error,
+            "bare": asked,
+            "mistype": is_guards or (asked and asked.response_schema),
+        }
+        place = next((n for n, move in enumerate(self.moves) if fits.get(move, True)), None)
+        return "answer" if place is None else self.moves.pop(place)
 
     def _move(self, thread, ending, move):
         self.counts[move] += 1
@@ -180,6 +192,8 @@ class Play:
         return self.graph.get_state({"configurable": {"thread_id": thread}})
 
     def submit(self, thread):
+        if self.program.root == "entrypoint" and self._has_a_bare_answer(thread):  # a new input would be given it
+            self.saver.delete_thread(thread)
         return self.run(thread, self._input(thread.split()[0]))
 
     def fork(self, thread):
@@ -203,10 +217,12 @@ class Play:
 
         def work():
             result = self._invoke(self.graph, given, {"configurable": configurable}, **options)
-            return Ending(questions=tuple(result.get("__interrupt__", ())))
+            return Ending(questions=tuple((result or {}).get("__interrupt__", ())))
 
         ending = self._in_a_worker(work)
-        self.story.append(f"{thread}: {given if not isinstance(given, dict) else 'input'} {checkpoint or ''} -> {ending}")
+        self.story.append(
+            f"{thread}: {given if not isinstance(given, dict) else 'input'} {checkpoint or ''} -> {ending}"
+        )
         self.counts[ending.error or ("question" if ending.questions else "ran")] += 1
         return ending
 
@@ -224,7 +240,11 @@ class Play:
                 for other in set(entry.stopped_threads) - {thread}:
                     with contextlib.suppress(Exception):
                         self.ledger.dismiss(entry.id, thread_id=other, reason="it was run on another thread")
-            rows = asyncio.run(arecover(self.graph, **options)) if self.program.is_async else recover(self.graph, **options)
+            rows = (
+                asyncio.run(arecover(self.graph, **options))
+                if self.program.is_async
+                else recover(self.graph, **options)
+            )
             return next((Ending(row.outcome, row.why) for row in rows if row.thread_id == thread), Ending("not listed"))
 
         row = self._in_a_worker(work)
@@ -281,8 +301,14 @@ class Play:
         wrote = {channel for task, channel, _ in writes if task in failed and not channel.startswith("__")}
         if wrote - {"ui"} or (wrote and self._may_fail_after_a_push()):
             return False  # the node would be taken for finished
+        return is_bare or not self._has_a_bare_answer(thread)  # it would go to the next question
+
+    def _has_a_bare_answer(self, thread):
+        """To a question that was not the guard's."""
+        saved = self.saver.get_tuple({"configurable": {"thread_id": thread}})
+        writes = saved.pending_writes if saved else ()
         bare = [value for task, channel, value in writes if channel == "__resume__" and not task.strip("0-")]
-        return is_bare or not any(it and "question" not in it for it in bare)  # it would go to the next question
+        return any(it and "question" not in it for it in bare)
 
     def _may_fail_after_a_push(self):
         program = self.program

@@ -28,8 +28,10 @@ def shrink(program, difference):
 
 
 def _is_whole(program):
-    return among(program, Effect) and all(it.nodes for it in among(program, Sub, Both)) and all(
-        it.calls for it in among(program, Tools)
+    return (
+        among(program, Effect)
+        and all(it.nodes for it in among(program, Sub, Both))
+        and all(it.calls for it in among(program, Tools))
     )
 
 

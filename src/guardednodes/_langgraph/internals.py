@@ -21,7 +21,7 @@ from langchain_core.tools.base import FILTERED_ARGS, TOOL_MESSAGE_BLOCK_TYPES
 from langgraph.channels import BaseChannel
 from langgraph.graph.message import add_messages
 from langgraph.runtime import ExecutionInfo, Runtime
-from langgraph.types import Command, Interrupt, Overwrite
+from langgraph.types import Interrupt, Overwrite
 
 from .._model.errors import GateRefused, GuardConfigError, is_a
 

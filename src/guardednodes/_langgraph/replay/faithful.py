@@ -145,9 +145,7 @@ class Faithful:
         adding = once.adding_up(own.task.frame, writes)
         if not adding or (visit.held is not None and not internals.is_sent()):
             return ()
-        held = yield from once.give(
-            visit, outcome.key or "", own.task.frame, adding, self._call_id, has_acted=has_acted
-        )
+        held = yield from once.give(visit, outcome.key or "", own, adding, self._call_id, has_acted=has_acted)
         if held.fields and not held.is_sure and self._is_node:
             raise StaleFlag(
                 f"{visit.label} is done, and was not repeated. But this thread may have its update to "

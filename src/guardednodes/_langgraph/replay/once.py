@@ -26,6 +26,7 @@ from ..flag import FlagChannel, FlagsChannel
 from ..internals import Frame, StateWrite
 from ..runs import run_of
 from ..schemas import takes_several
+from .trace import Trace, within
 
 GIVEN = "given/"  # a mark's id is this, the entry's id, and a digest of the key and the thread
 
@@ -33,7 +34,7 @@ GIVEN = "given/"  # a mark's id is this, the entry's id, and a digest of the key
 class Giver(NamedTuple):
     task: str  # with the tool call's id, if there is one
     checkpoint: str
-    is_node: bool  # so its writes go to the state, whatever other tasks of the step do
+    is_certain: bool  # to give it, if its step is ever finished. A `@task`, or an effect around it, may not run again.
     root_checkpoint: str
     root_task: str
     run: str
@@ -60,16 +61,18 @@ def adding_up(frame: Frame, writes: Sequence[StateWrite]) -> dict[str, list[Any]
 
 
 def give(
-    visit: Visit, key: str, frame: Frame, writes: Mapping[str, list[Any]], call_id: str, *, has_acted: bool
+    visit: Visit, key: str, trace: Trace, writes: Mapping[str, list[Any]], call_id: str, *, has_acted: bool
 ) -> Steps[Held]:
     """Decide whether this task may give these writes to the state, and if so, note that it does."""
+    frame = trace.task.frame
     loop, info = frame.outermost(), frame.info
+    is_certain = not (frame.is_a_call or any(it.effect for it in within(trace.task, trace.outer)))
     run, at = run_of(loop), place("", visit.origin)
     assert at is not None
     is_exact = visit.held is not None
     found = {} if is_exact else {field: _digest(frame.channels[field]) for field in writes}
     root = at.root_checkpoint, at.root_task
-    me = Giver(f"{info.task_id} {call_id}", info.checkpoint_id, not frame.is_a_call, *root, run.token, found)
+    me = Giver(f"{info.task_id} {call_id}", info.checkpoint_id, is_certain, *root, run.token, found)
     id = f"{GIVEN}{visit.id}/{hashlib.sha256(ascii([key, visit.thread_id or run.token]).encode()).hexdigest()[:32]}"
     is_hopeful = has_acted
     try:
@@ -79,7 +82,7 @@ def give(
             givers = [Giver(*it) for it in json.loads(old or "[]")]
             if any(it.task == me.task for it in givers):
                 return Held()
-            if me.is_node and any(it.is_node and it.checkpoint == me.checkpoint for it in givers):
+            if is_certain and any(it.is_certain and it.checkpoint == me.checkpoint for it in givers):
                 return Held(writes.keys())
             if not is_exact and (suspect := (yield from _may_have(givers, me, frame, loop))):
                 return Held([it for it in suspect if not _is_harmless_twice(frame.channels[it], writes[it])], False)
