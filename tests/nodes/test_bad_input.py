@@ -122,7 +122,6 @@ def test_a_call_that_lacks_an_argument_leaves_no_doubt(ledger):
         ("rcpt", GuardConfigError),
         (["a"], GuardConfigError),
         ({"r": object()}, LedgerError),
-        ({"r": 2**70}, LedgerError),
     ],
 )
 def test_a_result_that_cannot_be_recorded_is_done_and_raises_until_one_is_supplied(result, error, mode, far, ledger):

@@ -147,15 +147,12 @@ def test_parallel_sends_each_add_their_key(guard, level, mode, far):
     assert sorted(far.effects) == ["a", "b", "c"]
 
 
-def test_a_send_without_the_field_replays_with_a_ledger_and_is_refused_with_none(guard, level, mode, far):
+def test_a_send_that_leaves_the_field_out_is_still_exact(guard, level, mode, far):
     builder = StateGraph(State).add_node(guard(**level))
-    billing = builder.add_conditional_edges(START, lambda state: Send("charge", {"month": "jan"})).compile()
-    if level:
-        assert mode.invoke(billing, {"month": ""})["charged"] == {key("jan"): True}
-    else:
-        with pytest.raises(GuardConfigError, match="A Send must carry"):
-            mode.invoke(billing, {"month": ""})
-    assert len(far.effects) == len(level)
+    builder.add_conditional_edges(START, lambda state: Send("charge", {"month": state["month"]}))
+    billing = builder.compile(InMemorySaver())
+    totals = [mode.invoke(billing, {"month": month}, thread())["total"] for month in ["jan", "jan", "feb", "jan"]]
+    assert (totals, far.effects) == ([10, 10, 20, 20], ["jan", "feb"])
 
 
 def reversible(guard, ledger, far):

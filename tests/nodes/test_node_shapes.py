@@ -1,6 +1,7 @@
 """A guarded node keeps all that LangGraph offers a node."""
 
 import asyncio
+import contextlib
 import dataclasses
 import functools
 import operator
@@ -27,6 +28,7 @@ from guardednodes import (
     ImpureNode,
     InvalidKey,
     NotApplied,
+    StaleFlag,
     current_key,
     guarded_node,
     idempotency_key,
@@ -249,10 +251,8 @@ class Log(TypedDict):
     log: Annotated[list, operator.add]
 
 
-@pytest.mark.parametrize(("second", "log"), [({"charged": False}, ["A", "B"]), ({}, ["A", "B", "B"])])
-def test_a_second_key_acts_and_its_revisit_skips_only_if_the_flag_was_cleared(
-    second, log, mode, far, ledger, checkpointer
-):
+@pytest.mark.parametrize("second", [{"charged": False}, {}])
+def test_a_second_key_acts_and_its_revisit_skips_only_if_the_flag_was_cleared(second, mode, far, ledger, checkpointer):
     def charge(state):
         far.send(state["order_id"])
         return {"log": [state["order_id"]]}
@@ -261,8 +261,9 @@ def test_a_second_key_acts_and_its_revisit_skips_only_if_the_flag_was_cleared(
     builder = StateGraph(Log).add_sequence([("first", node), ("again", node)]).add_edge(START, "first")
     graph = builder.add_edge("again", END).compile(checkpointer)
     mode.invoke(graph, {"order_id": "A"}, thread())
-    assert mode.invoke(graph, {"order_id": "B", **second}, thread())["log"] == log
-    assert far.effects == ["A", "B"]
+    with contextlib.nullcontext() if second else pytest.raises(StaleFlag, match="Flags"):
+        mode.invoke(graph, {"order_id": "B", **second}, thread())
+    assert graph.get_state(thread()).values["log"] == far.effects == ["A", "B"]
 
 
 def test_going_back_to_an_earlier_key_gives_that_keys_receipt(mode, far, ledger, checkpointer):

@@ -22,7 +22,7 @@ from support.processes import eventually
 from guardednodes import Applied, NotApplied, SQLiteLedger, answer, arecover, recover
 
 from .build import Builder
-from .spec import Ask, Effect, Fan, Guarded, Plain, Sub, Tools, among, runs_side_by_side
+from .spec import Effect, Guarded, Plain, Sub, Tools, among, runs_side_by_side
 from .world import DiskSaver, World, answer_to
 
 OSLO = {"city": "Oslo"}
@@ -253,12 +253,14 @@ class Play:
         if row.error == "redeliver":
             self._require_a_reason_to_redeliver(row.text)
             return self.submit(thread)
+        has_run = row.error in ("resumed", "killed", "failed") or "it was resumed" in row.text
+        if has_run and not ending.error and any(isinstance(it.value, str) for it in ending.questions):
+            raise Difference("recover ran a thread that waits for an answer")
         if row.error == "resumed":
             state = self.state(thread)
             return Ending("GraphDrained" if state.tasks else "")  # only a run shows which of its questions are open
         if row.error == "failed" and row.text.partition(":")[0] not in STOPS:
             return Ending(row.text.partition(":")[0], row.text)
-        has_run = row.error in ("killed", "failed") or "it was resumed" in row.text
         return Ending("killed") if has_run else ending
 
     def _in_a_worker(self, work):
@@ -299,7 +301,7 @@ class Play:
             return False  # only the handler would run
         failed = {task for task, channel, _ in writes if channel == "__error__"}
         wrote = {channel for task, channel, _ in writes if task in failed and not channel.startswith("__")}
-        if wrote - {"ui"} or (wrote and self._may_fail_after_a_push()):
+        if wrote - {"ui"}:
             return False  # the node would be taken for finished
         return is_bare or not self._has_a_bare_answer(thread)  # it would go to the next question
 
@@ -309,11 +311,6 @@ class Play:
         writes = saved.pending_writes if saved else ()
         bare = [value for task, channel, value in writes if channel == "__resume__" and not task.strip("0-")]
         return any(it and "question" not in it for it in bare)
-
-    def _may_fail_after_a_push(self):
-        program = self.program
-        others = len(among(program, Effect)) > 1 or any(it.typed for it in among(program, Ask))
-        return others or runs_side_by_side(program) or among(program, Fan)
 
     # Judging
 
@@ -359,7 +356,7 @@ class Play:
             or program.settings == "lost"
             or self.durability != "sync"
         )
-        has_only_failed = not any(self.counts[it] for it in ("bare", "fork", "resubmit", "then again", "then fork"))
+        has_only_failed = not any(self.counts[it] for it in ("fork", "resubmit", "then again", "then fork"))
         is_first = self.counts["recover"] == 1 and not self.counts["GraphDrained"]
         if is_ordinary and has_only_failed and is_first and not self.world.rows("died"):
             raise Difference("needless redelivery", why)

@@ -5,6 +5,7 @@ import os
 import sqlite3
 
 from langgraph.checkpoint.sqlite import SqliteSaver
+from support.savers import OnThreads
 
 
 class Refused(Exception):
@@ -54,8 +55,8 @@ class World:
         return sorted((name, text) for name, _, text in self.rows("sent"))
 
 
-class DiskSaver(SqliteSaver):
-    """For a program that is killed. It serves async runs too, and `close` lets a process fork."""
+class DiskSaver(OnThreads, SqliteSaver):
+    """For a program that is killed. After `close`, its process can fork."""
 
     def __init__(self, path):
         self._path, self._connections = path, {}
@@ -74,16 +75,3 @@ class DiskSaver(SqliteSaver):
     def close(self):
         while self._connections:
             self._connections.popitem()[1].close()
-
-    async def aget_tuple(self, config):
-        return self.get_tuple(config)
-
-    async def alist(self, config, **options):
-        for saved in list(self.list(config, **options)):
-            yield saved
-
-    async def aput(self, *args):
-        return self.put(*args)
-
-    async def aput_writes(self, *args, **options):
-        return self.put_writes(*args, **options)

@@ -1,11 +1,7 @@
 """The checker can fail: each of these faults is planted in the real code, one at a time, and is caught."""
 
-import __future__
-
-import inspect
-import textwrap
-
 import pytest
+from support.planting import plant
 
 from guardednodes._model import changes, history, predicates, stops
 from guardednodes._protocol import (
@@ -281,15 +277,6 @@ PLANTED = {
         "progress",
     ),
 }
-
-
-def plant(monkeypatch, function, old, new):
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(old) == 1, f"{function.__name__} has changed, so this fault must be planted another way"
-    made = {}
-    flags = __future__.annotations.compiler_flag
-    exec(compile(source.replace(old, new), "<planted>", "exec", flags), function.__globals__, made)
-    monkeypatch.setattr(function, "__code__", made[function.__name__].__code__)
 
 
 @pytest.mark.parametrize("name", PLANTED)

@@ -154,7 +154,9 @@ def test_the_run_has_its_configurable_and_the_given_context(context, orders):
         seen.append((config["configurable"]["user"], config["configurable"]["limit"], runtime.context))
 
     graph = orders.graph(orders.charge(), look)
-    orders.lose_a_reply(graph, on={"configurable": {"thread_id": "A", "user": "ann", "limit": 3}})
+    orders.lose_a_reply(
+        graph, on={"configurable": {"thread_id": "A", "user": "ann", "limit": 3}}, context=Tenant("of A")
+    )
     orders.settle()
     orders.recover(graph, context=context)
     assert seen == [("ann", 3, Tenant("of A"))]
@@ -453,6 +455,7 @@ def test_bad_arguments_are_named(orders):
         (orders.graph(guarded_node(lambda state: None, flag="charged")), {}, "No guard with a ledger"),
         (graph, {"concurrency": 0}, "concurrency"),
         (graph, {"dry_run": "no"}, "dry_run"),
+        (graph, {"config": {"user": "ann"}}, "config must be"),
         (graph, {"guards": ["shop.charge"]}, "is not a guarded"),
     ]:
         with pytest.raises(GuardConfigError, match=words):

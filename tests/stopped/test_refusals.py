@@ -1,4 +1,4 @@
-"""Where a resume could do harm, `recover` says to redeliver. These also pin what it reads from LangGraph."""
+"""Where a resume could do harm, `recover` says to redeliver."""
 
 import asyncio
 import threading
@@ -11,16 +11,9 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from support.modes import Mode, attempt, thread
 from support.shop import NOW, Order, chain
-from support.stopped import Orders, outcomes, stopped
+from support.stopped import Orders, assert_asks_next, assert_refused, outcomes
 
 from guardednodes import EffectInDoubt, Irreversible, Plan, answer, from_context, guarded_node
-
-
-def assert_refused(orders, graph, words, outcome="redeliver", **options):
-    effects, state = orders.far.effects, graph.get_state(thread("A"))
-    (row,) = orders.recover(graph, **options)
-    assert (row.outcome, words in row.why) == (outcome, True), row
-    assert (orders.far.effects, graph.get_state(thread("A")), stopped(orders.ledger)) == (effects, state, ["A"])
 
 
 def test_a_thread_that_this_checkpointer_lacks(orders):
@@ -70,9 +63,10 @@ def test_a_resume_that_would_make_another_key(saved, as_function, orders, far):
         metadata = {"tenant": "Acme"} if saved == "metadata" else {}
         orders.lose_a_reply(graph, on=thread("A") | {"metadata": metadata}, context={"tenant": 17})
     orders.settle()
-    for context in (None, {"tenant": 18}):
-        assert_refused(orders, graph, "tenant='17'", context=context)
-    assert outcomes(orders.recover(graph, context={"tenant": 17})) == {"A": "resumed"}
+    given, wrap = ("config", lambda it: {"configurable": it}) if saved == "stale" else ("context", lambda it: it)
+    for wrong in (None, wrap({"tenant": 18})):
+        assert_refused(orders, graph, f"{given}=", **{given: wrong})
+    assert outcomes(orders.recover(graph, **{given: wrap({"tenant": 17})})) == {"A": "resumed"}
     assert far.effects == ["A", "email A"]
 
 
@@ -88,7 +82,7 @@ def test_a_resume_that_would_make_another_key_for_a_guard_outside_the_subgraph_t
     graph, faults = orders.graph(pay), [ConnectionError()]
     orders.run(graph, on=thread("A") | {"metadata": {"tenant": "Acme"}}, context={"tenant": 17})
     orders.settle()
-    assert_refused(orders, graph, "tenant='17'", guards=[charge, email])
+    assert_refused(orders, graph, "context=", guards=[charge, email])
     assert outcomes(orders.recover(graph, guards=[charge, email], context={"tenant": 17})) == {"A": "resumed"}
     assert far.effects == ["A", "email A"]
 
@@ -105,7 +99,7 @@ def test_a_context_gets_its_schemas_defaults_before_its_keys_are_judged(had, ord
     if had == "configurable":
         orders.lose_a_reply(graph, on={"configurable": {"thread_id": "A", "tenant": "17"}})
         orders.settle()
-        assert_refused(orders, graph, "tenant='17'", context=context)
+        assert_refused(orders, graph, "leave context= out", context=context)
         context = None
     else:
         orders.lose_a_reply(graph, context=context)
@@ -165,11 +159,12 @@ def test_a_reply_to_the_guards_question_is_not_handed_to_the_next_one(fits, orde
         thread("A"),
     )
     orders.settle()
-    assert_refused(orders, graph, "reply to the guard", guards=[charge])
+    assert_asks_next(orders, graph, "Refund it?", ["A"], guards=[charge])
 
 
 @pytest.mark.parametrize("where", ["a node", "a plan", "a subgraph", "a node with a router"])
-def test_an_approval_that_no_other_question_could_take_does_not_hold_a_resume_up(where, orders, far):
+@pytest.mark.parametrize("is_bare", [False, True], ids=["by id", "bare"])
+def test_an_approval_that_the_guard_uses_up_does_not_hold_a_resume_up(is_bare, where, orders, far):
     charge = orders.charge(recovery=Irreversible(confirm=True), request="order_id")
     builder = StateGraph(Order).add_node("charge", chain(charge).builder.compile() if where == "a subgraph" else charge)
     if where == "a node with a router":
@@ -179,10 +174,11 @@ def test_an_approval_that_no_other_question_could_take_does_not_hold_a_resume_up
         graph = Plan([charge]).compile(Order, checkpointer=orders.checkpointer)
     (question,) = orders.run(graph)["__interrupt__"]
     far.after.append(ConnectionError())
-    attempt(orders.mode.invoke, graph, Command(resume={question.id: answer(question, True)}), thread("A"))
+    reply = answer(question, True)
+    attempt(orders.mode.invoke, graph, Command(resume=reply if is_bare else {question.id: reply}), thread("A"))
     orders.settle()
     if where == "a node with a router":
-        assert_refused(orders, graph, "reply to the guard")
+        assert_asks_next(orders, graph, "Where next?", ["A"])
     else:
         assert (outcomes(orders.recover(graph)), far.effects) == ({"A": "resumed"}, ["A"])
 

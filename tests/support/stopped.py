@@ -53,3 +53,16 @@ class Orders:
 
     def recover(self, graph, **options):
         return recovering(self.mode, graph, **options)
+
+
+def assert_refused(orders, graph, words, outcome="redeliver", **options):
+    effects, state = orders.far.effects, graph.get_state(thread("A"))
+    (row,) = orders.recover(graph, **options)
+    assert (row.outcome, words in row.why) == (outcome, True), row
+    assert (orders.far.effects, graph.get_state(thread("A")), stopped(orders.ledger)) == (effects, state, ["A"])
+
+
+def assert_asks_next(orders, graph, question, effects, **options):
+    (row,) = orders.recover(graph, **options)
+    assert row.outcome == "resumed", row
+    assert ([it.value for it in graph.get_state(thread("A")).interrupts], orders.far.effects) == ([question], effects)

@@ -29,7 +29,8 @@ def where() -> Where:
         return NOWHERE
     thread = config.get("configurable", {}).get("thread_id")
     thread_id = None if thread is None else storable(str(getattr(thread, "value", thread)))
-    return Where(thread_id, origin(has_thread=thread is not None), _look_up)
+    found = origin(has_thread=thread is not None)
+    return Where(thread_id, found, functools.partial(_look_up, found))
 
 
 def origin(*, has_thread: bool) -> dict[str, Any] | None:
@@ -42,7 +43,7 @@ def origin(*, has_thread: bool) -> dict[str, Any] | None:
     if len(path := internals.path_of(frame.namespace)) > 1:
         found["root"] = [config["configurable"].get("checkpoint_map", {}).get("", ""), path[0][1] or path[0][0]]
     if has_thread:
-        found |= {"namespace": frame.namespace, "run": run_of(frame.outermost()).facts}
+        found |= {"namespace": frame.namespace, "run": run_of(frame.outermost()).text}
     return found
 
 
@@ -72,9 +73,15 @@ def configured(name: str) -> Any:
     return internals.configurable().get(name)
 
 
-def _look_up(name: str) -> Any:
-    value = read(found.context if (found := internals.runtime()) else None, name)
-    return configured(name) if value is MISSING or value is None else value
+def _look_up(origin: dict[str, Any] | None, name: str) -> Any:
+    """For `from_context`. What it finds is noted, so that `recover` can tell that a resume would make the same key."""
+    context = found.context if (found := internals.runtime()) else None
+    if (value := read(context, name)) is MISSING or value is None:
+        return configured(name)
+    if origin and "run" in origin and (task := trace.running_task()):
+        (run := run_of(task.frame.outermost())).note_key_part(context, name, value)
+        origin["run"] = run.text
+    return value
 
 
 def state_types() -> list[Any]:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from types import SimpleNamespace
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
@@ -40,7 +41,8 @@ _RESUME, _INTERRUPT, _ERROR, _ROUTED = "__resume__", "__interrupt__", "__error__
 _CONTROL = (_RESUME, _INTERRUPT, _ERROR, _ROUTED)
 _ANY_TASK = "00000000-0000-0000-0000-000000000000"
 _OVERWRITE = "__overwrite__"
-_COORDINATES = ("thread_id", "run_id", "task_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
+_COORDINATES = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
+_patching = threading.Lock()
 
 
 def pinned(function: Callable[P, T]) -> Callable[P, T]:
@@ -75,7 +77,7 @@ def configurable() -> dict[str, Any]:
 @pinned
 def runtime() -> Runtime[Any] | None:
     found = configurable()
-    return found[_RUNTIME] if _RUNTIME in found or _TASK_ID in found else None
+    return found[_RUNTIME] if _RUNTIME in found or _CALL in found else None
 
 
 def execution_info() -> ExecutionInfo | None:
@@ -114,7 +116,7 @@ class Frame:
         self._first_scratchpad, self.channels, _, task = self._configurable[_READ].args  # a retry's is a copy
         self.answers: list[Any] = self._scratchpad.resume
         self.is_a_call = task.path[-1] is True  # a `@task`
-        self._writes = task.writes
+        self._writes, self._send = task.writes, self._configurable[_SEND]
         self._loop = _loop_of(self._configurable)
 
     @staticmethod
@@ -150,13 +152,14 @@ class Frame:
         holders = [loop for loop in self._loops() if saved_bare_answer(loop.checkpoint_pending_writes) is not None]
         value = self._scratchpad.get_null_resume(True)
         if value is not None and holders:
-            holders[0].put_writes(_ANY_TASK, [(_RESUME, None)])
+            writes, task_id = no_bare_answer()
+            holders[0].put_writes(task_id, writes)
         return value
 
     @pinned
     def save_answers(self, count: int) -> None:
         """LangGraph keeps only the answers that a task has written back."""
-        self._configurable[_SEND]([(_RESUME, self.answers[:count])])
+        self._send([(_RESUME, self.answers[:count])])
 
     @pinned
     def last_questions(self) -> list[Any]:
@@ -169,6 +172,16 @@ class Frame:
         for place, write in reversed(list(enumerate(self._writes))):
             if id(write) in unwanted:
                 del self._writes[place]
+
+    @pinned
+    def drop_if_it_fails(self, writes: Sequence[StateWrite]) -> None:
+        """Keep these from being saved if the task ends in an error that no handler takes, and has no other output."""
+        loop = self._loop
+        with _patching:
+            if not isinstance(put := loop.checkpointer_put_writes, _PutWrites | None):
+                put = loop.checkpointer_put_writes = _PutWrites(put)
+            if put:
+                put.droppable.setdefault(self.id, []).extend(value for _, value in writes)
 
     @pinned
     def given_to_node(self) -> tuple[Any, Any]:
@@ -191,6 +204,20 @@ class Frame:
     @property
     def checkpointer(self) -> Any:
         return self._configurable.get(_CHECKPOINTER)
+
+
+class _PutWrites:
+    """What a run saves its tasks' writes with."""
+
+    def __init__(self, put: Callable[..., Any]) -> None:
+        self._put = put
+        self.droppable: dict[str, list[Any]] = {}
+
+    def __call__(self, config: RunnableConfig, writes: Sequence[StateWrite], task_id: str, *path: str) -> Any:
+        unwanted, channels = set(map(id, self.droppable.get(task_id, ()))), {channel for channel, _ in writes}
+        rest = [write for write in writes if id(write[1]) not in unwanted or write[0] in _CONTROL]
+        is_dropped = _ERROR in channels and _ROUTED not in channels and not to_state(rest)
+        return self._put(config, rest if is_dropped else writes, task_id, *path)
 
 
 def _loop_of(configurable: Mapping[str, Any]) -> Any:
@@ -240,14 +267,16 @@ class Loop:
         self.saved_writes: Sequence[tuple[str, str, Any]] = loop.checkpoint_pending_writes
 
 
-def settings_in(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Its `configurable` and its `metadata`, less what LangGraph and LangChain put there."""
+def settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Its `configurable`, less what LangGraph and `recover` put there."""
+    found = (config.get("configurable") or {}).items()
+    return {k: v for k, v in found if not (k in _COORDINATES or str(k).startswith(("__pregel_", "__guardednodes_")))}
 
-    def own(values: Mapping[str, Any], *prefixes: str) -> dict[str, Any]:
-        return {k: v for k, v in values.items() if not (k in _COORDINATES or str(k).startswith(prefixes))}
 
-    metadata = own(config.get("metadata") or {}, "langgraph_", "lc_", "ls_", *GRAPH_LABELS)
-    return own(config.get("configurable") or {}, "__", "ls_"), metadata
+def own_metadata(saved: Mapping[str, Any], *, but: Collection[str]) -> dict[str, Any]:
+    """What a checkpoint's metadata has of its run's."""
+    theirs = ("source", "step", "run_id", "thread_id", *_COORDINATES, *but)
+    return {name: value for name, value in saved.items() if name not in theirs and isinstance(value, str | int | float)}
 
 
 @pinned
@@ -295,14 +324,26 @@ def saved_bare_answer(writes: Iterable[tuple[str, str, Any]]) -> Any:
     return next((value for id, channel, value in writes if (id, channel) == (_ANY_TASK, _RESUME)), None)
 
 
+def no_bare_answer() -> tuple[list[StateWrite], str]:
+    """The writes that strike one out, and the task to save them for."""
+    return [(_RESUME, None)], _ANY_TASK
+
+
 def question_id(task_namespace: str, answered: int) -> str:
     """The id of the question that a task asks once it has had so many answers."""
     return Interrupt.from_ns(None, task_namespace + (f"|{answered}" if answered else "")).id
 
 
 def has_steps_left(checkpoint: Mapping[str, Any]) -> bool:
+    """Whether anything in it could set a node off."""
     values = checkpoint["channel_values"]
-    return any(name.startswith(("branch:to:", "__start__")) for name in values) or bool(values.get("__pregel_tasks"))
+    joins = (value for name, value in values.items() if name.startswith("join:"))  # a deferred one's is a pair
+    has_join = any(any(value) if isinstance(value, list | tuple) else value for value in joins)
+    return (
+        has_join
+        or bool(values.get("__pregel_tasks"))
+        or any(it.startswith(("branch:to:", "__start__")) for it in values)
+    )
 
 
 def path_of(namespace: str) -> list[tuple[str, str]]:

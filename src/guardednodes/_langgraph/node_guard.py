@@ -14,7 +14,7 @@ from langgraph.types import Command
 from .._drivers.scope import require_impure
 from .._guard.exact import Exact
 from .._guard.guard import Guard
-from .._guard.made_up import made_up
+from .._guard.made_up import MadeUp
 from .._guard.options import Results
 from .._guard.selectors import NOWHERE
 from .._guard.state import MISSING, read
@@ -192,9 +192,8 @@ class NodeGuard(Guard):
         visit.needs_result_to_skip = self.on_skip is None
         visit.needs, visit.after_gate = needs, after_gate
         if self.request:
-            visit.request, visit.fingerprint = self.request.pick(state)
-            factories = made_up(visit.request)
-            visit.made_up = [*factories.surely, *factories.perhaps]
+            visit.request, visit.shown_as = self.request.pick(state)  # a task's state is the same in each of its runs
+            visit.fingerprint = MadeUp(visit.request).fingerprint() or visit.shown_as
         return Faithful(visit, self.exact, updates.each_update, state, is_node=True, untracked=self._untracked).run()
 
     def _without_ledger(self, state: Any, act: Callable[[], Any], flag: FlagValue) -> Steps[Outcome]:

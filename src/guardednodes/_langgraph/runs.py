@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import hashlib
 import inspect
 import json
 import uuid
@@ -15,11 +13,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
 from .._model.changes import to_json
-from .._model.errors import InvalidKey
-from .._model.fingerprint import fingerprint
 from . import internals
+from .digests import UNKNOWN, attributes, digest, short
 
-_DEEPEST = 6  # how far into a setting that holds a client its other values are looked for
+ITSELF = ""  # among the digests of a context's fields: that of its class, or of its value if it has no fields
 
 
 class RunFacts(NamedTuple):
@@ -27,13 +24,11 @@ class RunFacts(NamedTuple):
 
     graph: str
     limit: int
-    began_at: str = ""  # the checkpoint that the run loaded
     before: Sequence[str] = ()  # its breakpoints, or "*"
     after: Sequence[str] = ()
     concurrency: int | None = None
     configurable: Mapping[str, str] = {}
-    metadata: Mapping[str, str] = {}
-    context: str | None = None
+    context: Mapping[str, str] = {}
     errors: Sequence[str] = ()  # those that its first step had saved already
 
     @classmethod
@@ -42,11 +37,31 @@ class RunFacts(NamedTuple):
 
 
 class Run:
-    """One run of the outermost graph, as its guards share it."""
+    """One run of the outermost graph, as its guards share it. `text` is its `RunFacts`."""
 
     def __init__(self, loop: internals.Loop) -> None:
-        self.token = uuid.uuid4().hex
-        self.facts = to_json({name: value for name, value in _facts_of(loop)._asdict().items() if value})
+        self.token, self._context = uuid.uuid4().hex, loop.context
+        config = loop.config
+        self._thread = thread = str(config["configurable"].get("thread_id"))
+        errors = (task.error for task in internals.saved_tasks(loop.saved_writes).values())
+        before, after = (it if isinstance(it, str) else list(it) for it in loop.breakpoints)
+        facts = RunFacts(graph_digest(loop.nodes, config), int(config["recursion_limit"]), before, after)
+        self._set(
+            facts._replace(
+                concurrency=config.get("max_concurrency"),
+                configurable={name: digest(value, thread) for name, value in internals.settings_in(config).items()},
+                context=context_digests(loop.context, thread),
+                errors=sorted({digest(error, thread) for error in errors if error}),
+            )
+        )
+
+    def _set(self, facts: RunFacts) -> None:
+        self._facts, self.text = facts, to_json({name: value for name, value in facts._asdict().items() if value})
+
+    def note_key_part(self, context: object, name: str, value: object) -> None:
+        """`from_context` may read a property, which no digest of the context's fields would cover."""
+        if context is self._context and name not in self._facts.context:
+            self._set(self._facts._replace(context={**self._facts.context, name: digest(value, self._thread)}))
 
 
 def run_of(loop: internals.Loop) -> Run:
@@ -54,29 +69,22 @@ def run_of(loop: internals.Loop) -> Run:
     return run
 
 
-def _facts_of(loop: internals.Loop) -> RunFacts:
-    config, thread = loop.config, str(loop.config["configurable"].get("thread_id"))
-    configurable, metadata = ({k: digest(v, thread) for k, v in it.items()} for it in internals.settings_in(config))
-    errors = (task.error for task in internals.saved_tasks(loop.saved_writes).values())
-    before, after = (it if isinstance(it, str) else list(it) for it in loop.breakpoints)
-    return RunFacts(
-        graph_digest(loop.nodes, config),
-        int(config["recursion_limit"]),
-        loop.began_at,
-        before,
-        after,
-        concurrency=config.get("max_concurrency"),
-        configurable=configurable,
-        metadata=metadata,
-        context=None if loop.context is None else digest(loop.context, thread),
-        errors=sorted({digest(error, thread) for error in errors if error}),
-    )
+def context_digests(context: object, thread: str) -> dict[str, str]:
+    """By field, so that one which differs can be named."""
+    if context is None:
+        return {}
+    try:
+        fields = attributes(context)
+    except Exception:
+        return {ITSELF: UNKNOWN}
+    found = {ITSELF: type(context).__qualname__ if fields else context, **fields}
+    return {name: digest(value, thread) for name, value in found.items()}
 
 
 def graph_digest(nodes: Mapping[str, Any], config: RunnableConfig | None) -> str:
     """A checkpoint does not say whose it is, and any graph with a node of the right name would run on from it."""
     labels = [(config or {}).get("metadata", {}).get(label) for label in internals.GRAPH_LABELS]
-    return _short(ascii([list(map(str, labels)), _outline(nodes)]))
+    return short(ascii([list(map(str, labels)), _outline(nodes)]))
 
 
 def _outline(nodes: Mapping[str, Any]) -> list[Any]:
@@ -90,36 +98,3 @@ def _what_runs(runnable: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
     return function.__qualname__ if inspect.isroutine(function) else type(function).__qualname__
-
-
-def digest(value: object, thread: str) -> str:
-    """Salted with the thread, so that one guess can't be tried on a whole ledger at once."""
-    return _short(ascii([thread, value if type(value) is str else _contents(value, _DEEPEST)]))
-
-
-def _contents(value: Any, depth: int) -> Any:
-    """An object with no fingerprint, such as a client, counts as its class and the plain values that it holds."""
-    try:
-        return [fingerprint(value)]
-    except (InvalidKey, TypeError, ValueError):
-        kind = getattr(value, "__qualname__", None) or type(value).__qualname__
-    if isinstance(value, Mapping):
-        parts = dict(value)
-    elif isinstance(value, list | tuple):
-        parts = dict(enumerate(value))
-    elif dataclasses.is_dataclass(value):
-        parts = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    else:
-        parts = dict(getattr(value, "__dict__", {}))
-        if not hasattr(type(value), "model_fields"):
-            parts = {name: part for name, part in parts.items() if _could_name_something(name, part)}
-    return [str(kind), sorted([str(name), _contents(part, depth - 1)] for name, part in parts.items() if depth)]
-
-
-def _could_name_something(name: str, value: object) -> bool:
-    """A client's private numbers count what it has done, and would differ in another process."""
-    return isinstance(value, str | uuid.UUID) or (type(value) is int and not name.startswith("_"))
-
-
-def _short(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

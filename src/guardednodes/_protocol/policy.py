@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from .._model.beside import joined
 from .._model.changes import Change, Mark
 from .._model.entry import Entry
-from .._model.fingerprint import Path
 from .._model.keys import derive
 from .._model.record import Kind, Record
 from .._model.text import label
@@ -72,8 +71,8 @@ class Visit:
     state: Any = None
     request: Any = None
     fingerprint: str | None = None
-    made_up: Sequence[Path] = ()  # fields in which another try at the same request may differ
-    identity: str | None = None  # the fingerprint without any that may be, where there are some
+    shown_as: str | None = None  # the fingerprint that an approval is tied to, where that is another
+    advice: str = ""  # for a conflict
     injected: Collection[str] = ()  # arguments that are no part of a request
     is_private: bool = False  # its request may hold a secret, so no error shows its values
     flag: bool | None = None  # None: this guard has no flag, or has `held`

@@ -85,7 +85,7 @@ def about_doubt(visit: Visit, record: Record) -> Ask:
 def about_gate(visit: Visit, record: Record) -> Ask:
     text = f"{visit.label} can't be undone. Go ahead with this request?"
     return _approval(
-        _question("gate", visit, text, visit.request, [record.attempts, visit.identity or visit.fingerprint])
+        _question("gate", visit, text, visit.request, [record.attempts, visit.shown_as or visit.fingerprint])
     )
 
 

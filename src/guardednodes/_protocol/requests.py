@@ -7,7 +7,7 @@ import reprlib
 from typing import Any
 
 from .._model.errors import InvalidKey, KeyConflict, LedgerError
-from .._model.fingerprint import differing_fields, fingerprint, is_spelling_of, plain, without
+from .._model.fingerprint import differing_fields, fingerprint, is_spelling_of, plain
 from .._model.predicates import has_other_request
 from .._model.record import Record
 from .policy import Visit
@@ -39,21 +39,16 @@ def stored_request(visit: Visit) -> bytes | None:
 def is_changed(visit: Visit, record: Record) -> bool:
     if not has_other_request(record, visit.fingerprint):
         return False
-    if record.request is None:
-        return True
     with contextlib.suppress(InvalidKey, LedgerError):
-        return not _is_respelt(visit, record)
+        whole = fingerprint(visit.request)  # with any values that a factory made up
+        return record.fingerprint != whole and (record.request is None or not _is_respelt(visit, record, whole))
     return True
 
 
-def _is_respelt(visit: Visit, record: Record) -> bool:
+def _is_respelt(visit: Visit, record: Record, whole: str) -> bool:
     """A checkpoint respells a few values, such as a set of tuples. Either request may have come through one."""
     first = _first_request(visit, record)
-    if fingerprint(first) == visit.fingerprint:
-        return True
-    if visit.made_up and fingerprint(without(first, visit.made_up)) == fingerprint(
-        without(visit.request, visit.made_up)
-    ):
+    if fingerprint(first) == whole:
         return True
     is_as_it_was = fingerprint(first) == record.fingerprint  # so it lost nothing in being stored
     return is_as_it_was and is_spelling_of(first, visit.request)
@@ -66,7 +61,7 @@ def _first_request(visit: Visit, record: Record) -> Any:
 
 
 def conflict(visit: Visit, record: Record) -> KeyConflict:
-    advice = "A new effect needs a new key; on_change='keep' lets the first request stand."
+    advice = visit.advice or "A new effect needs a new key; on_change='keep' lets the first request stand."
     if record.status == "failed":
         advice = f"Once that worker is known to be dead, ledger.redo({record.id!r}) moves the entry to a new key."
     if record.request is None:

@@ -5,12 +5,20 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from ..internals import Channels
+from ..schemas import takes_several
+from .once import changes_nothing
+
 Update = dict[str, Any]
+Note = dict[str, Any]  # "fields": those that were passed on; "lists": for each list of messages, its `Layout`
+Layout = tuple[str, list[Any]]  # the conversation that it draws on, and for each item `_NEW`, `_ALL` or a place there
+
+_NEW, _ALL = "new", "all"  # a place counts from the end, since callers' conversations differ in length
 _ATOMS = (str, int, float, bool, bytes, type(None))
 _DEEPEST = 50
 
@@ -24,91 +32,116 @@ def fields_of(state: Any) -> dict[str, Any]:
 
 
 class Before:
-    """The state as the effect was given it. An effect may change that in place, so this holds no part of it."""
+    """The state as the effect was given it. An effect may change that in place, so this has a copy."""
 
-    def __init__(self, state: Any, untracked: Collection[str]) -> None:
-        fields = fields_of(state)
-        self._names = {name for name, value in fields.items() if value is not None}  # a model's update leaves None out
-        self._alive: list[Any] = []  # what is known by its id
-        self._fields = {name: self._copy(value, {}) for name, value in fields.items() if name not in untracked}
+    def __init__(self, state: Any, channels: Channels, is_skipped: Callable[[str, Any], bool]) -> None:
+        self._given, self._channels = fields_of(state), channels
+        is_model = hasattr(type(state), "model_fields")  # whose update leaves a None out
+        self._names = {name for name, value in self._given.items() if value is not None or not is_model}
+        self._copies = {name: _copy(value, {}) for name, value in self._given.items() if not is_skipped(name, value)}
+        self._conversations = {
+            name: list(value)
+            for name, value in self._given.items()
+            if name in self._copies and is_conversation(name, value)
+        }
 
-    def left_out_of(self, update: Update, *, with_messages: bool) -> tuple[Update, dict[str, Any]]:
-        """The update without what is unchanged, and a note from which `put_back` makes it whole again."""
-        is_whole = bool(self._names) and self._names <= update.keys()
-        changed, conversations = {}, {}
+    def left_out_of(self, update: Update, *, keeps_fields: bool) -> tuple[Update, Note]:
+        """The update to store, and a note from which `put_back` makes it whole for another caller."""
+        is_whole = self._names <= update.keys()
+        stored: Update = {}
+        fields, lists = [], {}
         for name, value in update.items():
-            is_conversation = type(value) is list and _is_conversation(name, value)
-            if name not in self._fields or (is_conversation and not with_messages) or not (is_whole or is_conversation):
-                changed[name] = value
-            elif is_whole and _is_same(self._fields[name], self._copy(value, {})):
+            is_unchanged = is_whole and name in self._copies and _is_same(self._copies[name], _copy(value, {}))
+            if is_unchanged and self._is_passed_on(name, value):
+                fields.append(name)
+                stored |= {name: value} if keeps_fields and name not in self._conversations else {}
+            elif type(value) is list and (layout := self._layout_of(value)):
+                lists[name], stored[name] = layout
+            elif not (is_unchanged and changes_nothing(self._channels[name], [value])):
+                stored[name] = value
+        return stored, {part: it for part, it in {"fields": fields, "lists": lists}.items() if it}
+
+    def _is_passed_on(self, name: str, value: Any) -> bool:
+        """What a reducer is given may only happen to equal what it has, as when 10 is added to 10."""
+        has_reducer = name in self._channels and takes_several(self._channels[name])
+        return not has_reducer or (value is self._given[name] and type(value) not in _ATOMS)
+
+    def _layout_of(self, items: list[Any]) -> tuple[Layout, list[Any]] | None:
+        """With the items that are new, if the others are messages that the effect was given."""
+        for source, old in self._conversations.items():
+            places = self._places_in(source, items)
+            if all(place is None for place in places):
                 continue
-            elif is_conversation and (old := self._places_of_old(name, value)):
-                conversations[name] = min(old)
-                changed[name] = [message for place, message in enumerate(value) if place not in old]
-            else:
-                changed[name] = value
-        note = {"whole": is_whole, "conversations": conversations}
-        return changed, {name: value for name, value in note.items() if value}
+            layout: list[Any] = [_NEW if place is None else place - len(old) for place in places]
+            start = layout.index(-len(old)) if -len(old) in layout else 0
+            if layout[start : start + len(old)] == list(range(-len(old), 0)):
+                layout[start : start + len(old)] = [_ALL]
+            return (source, layout), [item for item, place in zip(items, places, strict=True) if place is None]
+        return None
 
-    def _places_of_old(self, name: str, messages: list[Any]) -> set[int]:
-        kind, copies = self._fields[name] if type(self._fields[name]) is tuple else (None, ())
-        waiting: dict[Any, list[Any]] = {}
-        for copy in copies if kind is list else ():
-            waiting.setdefault(_id_in(copy), []).append(copy)
-        old = set()
-        for place, message in enumerate(messages):
-            alike = waiting.get(_id_in(copy := self._copy(message, {})), [])
-            if (found := next((n for n, it in enumerate(alike) if _is_same(it, copy)), None)) is not None:
-                old.add(place)
-                del alike[found]
-        return old
-
-    def _copy(self, value: Any, made: dict[int, Any], depth: int = 0) -> Any:
-        """A pair of its type and its contents, which equals another only if the values are the same."""
-        kind = type(value)
-        if kind in _ATOMS:
-            return kind, value
-        if isinstance(value, BaseMessage):
-            return kind, dict(vars(value))
-        if id(value) in made or depth > _DEEPEST:
-            return made.get(id(value), object())
-        self._alive.append(value)
-        made[id(value)] = kind, "itself"
-        contents: Any
-        if isinstance(value, list | tuple | deque):
-            contents = [self._copy(item, made, depth + 1) for item in value]
-        elif isinstance(value, set | frozenset):
-            contents = set(value)
-        elif (fields := fields_of(value)) or isinstance(value, Mapping):
-            contents = {name: self._copy(item, made, depth + 1) for name, item in fields.items()}
-        else:  # one that has no hash can change unseen, as an array does
-            contents = object() if kind.__hash__ is None else id(value)
-        made[id(value)] = kind, contents
-        return kind, contents
+    def _places_in(self, source: str, items: list[Any]) -> list[int | None]:
+        """A message with no id may be a new one that reads the same, unless it is in a whole conversation."""
+        old, copies = self._conversations[source], self._copies[source]
+        if len(items) > len(old) and _is_same(copies, [_copy(item, {}) for item in items[: len(old)]]):
+            return [*range(len(old)), *[None] * (len(items) - len(old))]
+        known = {_name_of(message): place for place, message in enumerate(old)}
+        found = (known.get(name) if (name := _name_of(item)) else None for item in items)
+        pairs = zip(found, items, strict=True)
+        return [at if at is not None and _is_same(copies[at], _copy(item, {})) else None for at, item in pairs]
 
 
-def _is_conversation(name: str, items: list[Any]) -> bool:
-    return name == "messages" or (bool(items) and isinstance(items[0], BaseMessage))
+def is_conversation(name: str, value: Any) -> bool:
+    return type(value) is list and bool(value) and (name == "messages" or isinstance(value[0], BaseMessage))
 
 
-def _id_in(copy: Any) -> Any:
-    is_message = type(copy) is tuple and issubclass(copy[0], BaseMessage)
-    return copy[1].get("id") if is_message else None
+def _name_of(message: Any) -> object:
+    if isinstance(message, BaseMessage):
+        return message.id or id(message)
+    return message.get("id") if isinstance(message, dict) and isinstance(message.get("id"), str) else None
+
+
+def _copy(value: Any, made: dict[int, Any], depth: int = 0) -> Any:
+    """Equal to another only if the values are the same. A record counts as its fields, as `model_dump` gives them."""
+    kind = type(value)
+    if kind in _ATOMS:
+        return value if kind is str or value is None else (kind, value)
+    if id(value) in made or depth > _DEEPEST:
+        return made[id(value)][1] if id(value) in made else object()
+    made[id(value)] = value, "itself"
+    copy: Any
+    if isinstance(value, list | tuple | deque):
+        copy = [item if type(item) is str else _copy(item, made, depth + 1) for item in value]
+    elif isinstance(value, set | frozenset):
+        copy = set(value)
+    elif (fields := vars(value) if isinstance(value, BaseMessage) else fields_of(value)) or isinstance(value, Mapping):
+        copy = {k: it if it is None or type(it) is str else _copy(it, made, depth + 1) for k, it in fields.items()}
+    else:  # one that has no hash can change unseen, as an array does
+        copy = object() if kind.__hash__ is None else (kind, value)
+    made[id(value)] = value, copy
+    return copy
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    with contextlib.suppress(ValueError, TypeError):  # as from an array in a message
+    with contextlib.suppress(ValueError, TypeError, RuntimeError):  # as from comparing tensors
         return bool(one == other)
     return False
 
 
-def put_back(changed: Update, note: Mapping[str, Any], state: Any) -> Update:
+def without_fields(stored: Update, note: Note) -> Update:
+    """What the effect changed, though more may have been stored."""
+    passed_on: Collection[str] = note.get("fields", ())
+    return {name: value for name, value in stored.items() if name not in passed_on}
+
+
+def put_back(stored: Update, note: Note, state: Any) -> Update:
     given = fields_of(state)
-    update = {name: value for name, value in given.items() if note.get("whole") and value is not None} | changed
-    for name, place in note.get("conversations", {}).items():
-        new, own = changed.get(name, []), list(given.get(name) or ())
-        edited = {id: message for message in new if (id := getattr(message, "id", None))}
-        own = [edited.pop(getattr(message, "id", None), message) for message in own]
-        before, after = ([it for it in part if it not in own] for part in (new[:place], new[place:]))
-        update[name] = [*before, *own, *after]
+    update = {name: given[name] for name in note.get("fields", ()) if name in given} | without_fields(stored, note)
+    for name, (source, layout) in note.get("lists", {}).items():
+        own, new = list(given.get(source) or ()), list(stored[name])
+        update[name] = []
+        for part in layout:
+            if part in (_NEW, _ALL):
+                update[name] += own if part == _ALL else [new.pop(0)]
+            elif -part <= len(own):
+                update[name].append(own[part])
     return update

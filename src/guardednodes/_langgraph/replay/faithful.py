@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from langgraph.channels import UntrackedValue
 
 from ..._guard.exact import Exact
 from ..._model.errors import StaleFlag
+from ..._model.predicates import UNDOABLE
 from ..._protocol.ops import Steps
 from ..._protocol.policy import Outcome, Visit
 from ..._protocol.visit import visit_recorded
@@ -19,7 +21,7 @@ from .. import internals
 from ..internals import StateWrite
 from ..updates import Change
 from . import once, trace
-from .changes import Before, Update, put_back
+from .changes import Before, Note, Update, is_conversation, put_back, without_fields
 
 
 class Faithful:
@@ -42,17 +44,18 @@ class Faithful:
     ) -> None:
         self._visit, self._exact, self._each_update, self._given = visit, exact, each_update, given
         self._is_node, self._call_id, self._declared_untracked = is_node, call_id or "", untracked
+        self._has_follow_ups = visit.policy.kind in UNDOABLE  # which may read any of the result
         self._trace = trace.current()
         self._channels = self._trace.task.frame.channels if self._trace else {}
         self._before: Before | None = None
-        self._changed: Any = None  # the result as it was last stored
+        self._kept: tuple[Any, list[Note]] = None, []  # the result as it was last stored, and what was left out
 
     def run(self) -> Steps[Outcome]:
         visit, act = self._visit, self._visit.act
         assert act is not None
 
         def act_on_a_known_state() -> Any:
-            self._before = Before(self._given, self._untracked)
+            self._before = Before(self._given, self._channels, self._is_skipped)
             return act()
 
         visit.keep, visit.act = self._keep, act if self._given is None else act_on_a_known_state
@@ -63,35 +66,34 @@ class Faithful:
             return outcome
         return outcome._replace(result=(yield from self._give(outcome)))
 
-    @property
-    def _untracked(self) -> Collection[str]:
-        found = [name for name, channel in self._channels.items() if isinstance(channel, UntrackedValue)]
-        return found if self._channels else self._declared_untracked
-
     def _is_untracked(self, field: str) -> bool:
         channel = self._channels.get(field)
         return field in self._declared_untracked if channel is None else isinstance(channel, UntrackedValue)
 
+    def _is_skipped(self, field: str, value: Any) -> bool:
+        """A tool's conversation is replayed as the answer to its call."""
+        return self._is_untracked(field) or (not self._is_node and is_conversation(field, value))
+
     def _keep(self, result: Any) -> tuple[Any, bytes | None]:
         """The result to store, and what goes beside it."""
-        notes = []
+        notes: list[Note] = []
 
         def reduce(update: Update, is_own: bool) -> Update:
             note: dict[str, Any] = {}
             if self._before:
-                update, note = self._before.left_out_of(update, with_messages=self._is_node)
+                update, note = self._before.left_out_of(update, keeps_fields=self._has_follow_ups)
             notes.append(note)
             return {field: value for field, value in update.items() if not self._is_untracked(field)}
 
-        self._changed = self._each_update(result, reduce)
+        self._kept = (stored := self._each_update(result, reduce)), notes
         beside: dict[str, Any] = {"left_out": notes if any(notes) else None}
         if own := self._trace:
             beside["writes"] = [list(write) for write in own.writes if not self._is_untracked(write[0])]
             beside["subgraphs"] = own.positions and own.positions.subgraphs
         if not (beside := {name: value for name, value in beside.items() if value}):
-            return self._changed, None
-        stored = self._exact.to_store(beside, self._visit.blank())
-        return self._changed, self._exact.encode(stored, " happened, but what it wrote to the state")
+            return stored, None
+        exact = self._exact.to_store(beside, self._visit.blank())
+        return stored, self._exact.encode(exact, " happened, but what it wrote to the state")
 
     def _give(self, outcome: Outcome) -> Steps[Any]:
         """The result for this task, once its side writes are as they should be."""
@@ -107,15 +109,15 @@ class Faithful:
         if own:
             assert outcome.key is not None
             writes = own.writes if has_acted else self._to_write(own, outcome.key, beside)
-            held = yield from self._held(own, outcome, writes)
+            held = yield from self._held(own, outcome, writes, beside)
             own.withdraw([write for write in own.writes if write[0] in held])
             if not has_acted and (writes := [write for write in writes if write[0] not in held]):
                 own.write(writes)
-            own.task.written.add(outcome.key)
+            own.task.note_recorded(outcome.key, own.writes if has_acted else writes)
         result = self._made_whole(result, beside)
         if not (held or (self._is_node and own)):
             return result
-        named = iter(range(1 << 30))
+        named = itertools.count()
 
         def for_this_state(update: Update, is_own: bool) -> Update:
             kept = {field: value for field, value in update.items() if not (is_own and field in held)}
@@ -132,16 +134,20 @@ class Faithful:
             return result
         return self._each_update(result, lambda update, is_own: put_back(update, notes.pop(0), self._given))
 
-    def _held(self, own: trace.Trace, outcome: Outcome, side_writes: list[StateWrite]) -> Steps[Collection[str]]:
+    def _held(
+        self, own: trace.Trace, outcome: Outcome, side_writes: list[StateWrite], beside: Mapping[str, Any]
+    ) -> Steps[Collection[str]]:
         """The fields to leave alone. A call that is made again is told so, and a node has no way to say that."""
-        visit, writes = self._visit, list(side_writes)
+        visit, writes, has_acted = self._visit, list(side_writes), outcome.how == "acted"
+        stored, notes = self._kept if has_acted else (outcome.result, beside.get("left_out", ()))
+        of_each = iter(notes)
 
         def collect(update: Update, is_own: bool) -> Update:
-            writes.extend(write for write in update.items() if is_own and (self._is_node or not _is_reply(write[1])))
+            changed = without_fields(update, next(of_each, {}))
+            writes.extend(write for write in changed.items() if is_own and (self._is_node or not _is_reply(write[1])))
             return update
 
-        has_acted = outcome.how == "acted"
-        self._each_update(self._changed if has_acted else outcome.result, collect)
+        self._each_update(stored, collect)
         adding = once.adding_up(own.task.frame, writes)
         if not adding or (visit.held is not None and not internals.is_sent()):
             return ()

@@ -85,7 +85,9 @@ def give(
             if is_certain and any(it.is_certain and it.checkpoint == me.checkpoint for it in givers):
                 return Held(writes.keys())
             if not is_exact and (suspect := (yield from _may_have(givers, me, frame, loop))):
-                return Held([it for it in suspect if not _is_harmless_twice(frame.channels[it], writes[it])], False)
+                # A second copy does no harm where it changes nothing, as when dicts are merged.
+                held = [it for it in suspect if not changes_nothing(frame.channels[it], writes[it], after=writes[it])]
+                return Held(held, is_sure=False)
             kept = [it for it in givers if not is_exact or it.root_checkpoint == me.root_checkpoint]
             mark = Mark(id, to_json([*kept, me]), is_conditional=True, old=old)
             if (yield Write("mark", marks=[mark], sync=False)) is not None:
@@ -115,15 +117,16 @@ def _were_left_behind(loop: internals.Loop, steps: Sequence[str]) -> bool:
     other than the end of a step. The end of a later step proves nothing, since not every checkpoint is saved.
     """
     is_resumed = loop.input is None or isinstance(loop.input, Command)
-    at, then = loop.began_at, "resume" if is_resumed else "input"
+    at, then, later = loop.began_at, "resume" if is_resumed else "input", ""
     try:
         for step in sorted(steps, reverse=True):
             while at > step:
                 address = {"thread_id": str(loop.config["configurable"]["thread_id"]), "checkpoint_id": at}
                 saved = loop.checkpointer.get_tuple({"configurable": {**address, "checkpoint_ns": ""}})
-                then = saved.metadata["source"]
+                then, later = saved.metadata["source"], then
                 at = saved.parent_config["configurable"]["checkpoint_id"] if saved.parent_config else ""
-            if not (then in ("input", "fork") or (then in ("update", "resume") and at < step)):
+            is_edited = then == "update" and later in ("resume", "loop")  # one as END ends the step, and needs an input
+            if not (then in ("input", "fork") or is_edited or (then in ("update", "resume") and at < step)):
                 return False
     except Exception:  # a checkpoint has been deleted, or the checkpointer is only async
         return False
@@ -136,12 +139,12 @@ def _digest(channel: Any) -> str | None:
     return None
 
 
-def _is_harmless_twice(channel: Any, values: list[Any]) -> bool:
-    """Whether a second copy changes nothing, as when dicts are merged. A reducer may work in place, so on copies."""
+def changes_nothing(channel: Any, values: list[Any], *, after: Sequence[Any] = ()) -> bool:
+    """Whether these writes leave the field as it is, or as it is `after` those. A reducer may work in place."""
     with contextlib.suppress(Exception):
         trial = channel.from_checkpoint(copy.deepcopy(channel.get())) if channel.is_available() else channel.copy()
+        trial.update(copy.deepcopy(list(after)))
+        before = copy.deepcopy(trial.get())
         trial.update(copy.deepcopy(values))
-        once = copy.deepcopy(trial.get())
-        trial.update(copy.deepcopy(values))
-        return bool(trial.get() == once)
+        return bool(trial.get() == before)
     return False

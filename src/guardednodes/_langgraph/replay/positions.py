@@ -60,7 +60,8 @@ class Positions:
         """Where the next question of the effect, or of a callback, finds its answer: where it was first asked."""
         task, places = self._task, self._places.setdefault(asker, [])
         known = [it for it in self.was.places.get(asker, ())[len(places) :] if it < self.was.answers]
-        if known and known[0] <= len(task.answers) and known[0] not in task.handed_out:
+        awaits_next = self._is_shown and not self.was.is_deeper
+        if known and known[0] < len(task.answers) + awaits_next and known[0] not in task.handed_out:
             place = known[0]
         elif not task.frame.last_questions():  # an answer was given ahead, as after `update_state`
             place = min(task.next, len(task.answers))
@@ -92,8 +93,8 @@ class Positions:
 
     def leave_mistyped(self) -> None:
         """The question stays open, so the mark stays as it is."""
-        if self._is_shown and self._places and self._end == self.was.answers:
-            self._task.forget_from(self._end - 1)
+        if self._is_shown and self.was.is_open:
+            self._task.forget_from(self.was.answers - 1)
 
     def leave(self, *, has_acted: bool) -> str | None:
         """Use up what earlier runs of the visit used. Gives the mark's new text, if it has changed."""

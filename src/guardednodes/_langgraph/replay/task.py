@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
@@ -39,6 +39,12 @@ class Task:
     @property
     def answers(self) -> list[Any]:
         return self.frame.answers
+
+    def note_recorded(self, key: str, writes: Sequence[internals.StateWrite]) -> None:
+        """A rerun makes these side writes again. Saved beside an error, they would pass the task off as finished."""
+        self.written.add(key)
+        if writes:
+            self.frame.drop_if_it_fails(writes)
 
     def take_bare_answer(self) -> bool:
         """Give it the next place, as `interrupt` would."""

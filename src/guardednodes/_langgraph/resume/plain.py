@@ -10,13 +10,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from langgraph.errors import NodeTimeoutError
 from langgraph.pregel import Pregel
 
 from ..._model.record import Stop
 from ..._protocol.questions import is_question
 from .. import internals
+from ..digests import digest
 from ..internals import SavedTask
-from ..runs import RunFacts, digest, graph_digest
+from ..runs import RunFacts, graph_digest
 from .position import Position, Step
 
 
@@ -61,7 +63,7 @@ def _answered(at: Position, stops: Sequence[Stop]) -> Iterator[str]:
 def unaccounted_for(at: Position, stops: Sequence[Stop]) -> str | None:
     if not all(stop.run for stop in stops):
         return "its stop was recorded by an earlier version, which did not say what a resume would need"
-    if any(stop.state == "cancelled" and not _failed_by_itself(at, stop) for stop in stops):
+    if any(stop.state == "cancelled" and not _failed_by_itself(at, stop, stops) for stop in stops):
         return "its run may have been cancelled on purpose"
     tasks = [task for step in at.open_steps for task in step.tasks.values()]
     if any(task.has_handler for task in tasks):
@@ -71,10 +73,10 @@ def unaccounted_for(at: Position, stops: Sequence[Stop]) -> str | None:
     here = [stop for stop in stops if _is_pending(at, stop)]
     if not here:
         return "the task that the guard stopped is no longer pending on this thread"
-    if any(stop.is_reported for stop in here) and not any(task.error or task.questions for task in tasks):
+    if any(stop.is_reported for stop in here) and not any(_has_failed(task) or task.questions for task in tasks):
         # A sync node's thread is not told that its run was cancelled.
         return "its run has saved no error or question, so it may have been cancelled, or be at a breakpoint"
-    if any(step.bare_answer is not None for step in at.open_steps):  # a guard strikes out one that it has taken
+    if any(step.bare_answer is not None and not _is_used(at, step) for step in at.open_steps):
         return "a bare resume value is pending, which a resume could hand to another question"
     if not all(_is_past_breakpoints(at, step, here) for step in at.open_steps if step.namespace):
         return "a subgraph may be waiting at a breakpoint, which a resume would pass"
@@ -85,18 +87,29 @@ def _unfinished(at: Position) -> list[tuple[str, SavedTask]]:
     return [(id, task) for step in at.open_steps for id, task in step.tasks.items() if not task.has_output]
 
 
-def _failed_by_itself(at: Position, stop: Stop) -> bool:
-    """A node's timeout, or another node's error, cancels an effect too. The run then saves that error."""
-    errors = (task.error for task in at.steps[0].tasks.values() if task.error)
-    new = (error for error in errors if digest(error, at.thread) not in RunFacts.from_text(stop.run).errors)
-    return stop.root_checkpoint == at.checkpoint and any("CancelledError(" not in error for error in new)
+def _has_failed(task: SavedTask) -> bool:
+    return task.error is not None and "CancelledError(" not in task.error
+
+
+def _failed_by_itself(at: Position, stop: Stop, stops: Sequence[Stop]) -> bool:
+    """A node's timeout cancels its effects too, as does another guard's stop. The run then saves that error."""
+    stopped = {it.root_task for it in stops if it.state == "stopped"}
+    earlier = RunFacts.from_text(stop.run).errors
+    new = {id: it.error or "" for id, it in at.steps[0].tasks.items() if _has_failed(it)}
+    new = {id: error for id, error in new.items() if digest(error, at.thread) not in earlier}
+    is_a_cause = (id in stopped or error.startswith(NodeTimeoutError.__name__) for id, error in new.items())
+    return stop.root_checkpoint == at.checkpoint and any(is_a_cause)
 
 
 def _is_pending(at: Position, stop: Stop) -> bool:
-    """Or its worker was killed before its last checkpoints were saved, so that it will come there again."""
-    if stop.root_checkpoint == at.checkpoint:
-        return any(stop.root_task in ("", task.id, task.name) for task in at.state.tasks if task.result is None)
-    return not stop.is_reported and RunFacts.from_text(stop.run).began_at < at.checkpoint < stop.root_checkpoint
+    pending = (task for task in at.state.tasks if task.result is None)
+    return stop.root_checkpoint == at.checkpoint and any(stop.root_task in ("", it.id, it.name) for it in pending)
+
+
+def _is_used(at: Position, step: Step) -> bool:
+    """Whether a task has had its bare answer. `recover` then strikes that out, as a guard does with its own."""
+    saved = (answer for it in at.steps for task in it.tasks.values() for answer in task.answers)
+    return not step.namespace and step.bare_answer in saved
 
 
 def _is_past_breakpoints(at: Position, step: Step, stops: Sequence[Stop]) -> bool:

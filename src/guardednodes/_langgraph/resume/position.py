@@ -59,6 +59,11 @@ class Position:
             and ended.isdisjoint(id for _, id in internals.path_of(step.namespace))
         ]
 
+    def strike_out_bare_answer(self) -> None:
+        """A resume would hand it to the next question, though it has been used."""
+        if self.saved and self.steps[0].bare_answer is not None:
+            self._calls.method(self.graph.checkpointer, "put_writes", self.saved.config, *internals.no_bare_answer())
+
     def has_gone_on(self, stop: Stop) -> bool:
         """The step that it stopped in was finished, and the thread has come to rest since."""
         if not self._is_at_rest():

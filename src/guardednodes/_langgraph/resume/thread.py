@@ -129,6 +129,7 @@ class Case:
         keeper = Keeper(self._thread, self._ids)
         arguments["config"]["configurable"][KEEPER] = keeper
         expected = [position.checkpoint]
+        position.strike_out_bare_answer()
 
         def watch(event: Mapping[str, Any]) -> None:
             """The first event names the checkpoint that the run has loaded, and comes before any task starts."""

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from ..._guard.guard import Guard
 from ..._guard.judging import Judge
-from ..._guard.made_up import made_up, raw_inputs
+from ..._guard.made_up import MadeUp, raw_inputs, records_in
 from ..._guard.options import Results
 from ..._guard.selectors import Where
 from ..._model.errors import GuardConfigError, InvalidKey
@@ -19,9 +19,14 @@ from ..._protocol.custody import CallWitness
 from ..._protocol.ops import Steps
 from ..._protocol.policy import Outcome, Visit
 from ..._protocol.turns import Turn, note_success, origin_of
-from .. import context
+from .. import context, internals
 from ..replay.faithful import Faithful
 from .caller import TURN, ToolCall
+
+_NAME_THE_REQUEST = (
+    "A dataclass does not say whether a default_factory made that value up, so this may be the same call or a new one. "
+    "Say which with request=, as a function that gives a dict of the values that count."
+)
 
 
 class CallGuard(Guard):
@@ -65,16 +70,19 @@ class CallGuard(Guard):
             call.outer.roster.meet(self)
         where = context.where()
         parts = self.key.parts(keyed, where)
-        factories = made_up(picked[0], raw_inputs(keyed, call.given) if isinstance(call.given, Mapping) else {})
-        identity = factories.identity(picked[0])
+        request, whole = picked
+        made_up = MadeUp(request, raw_inputs(keyed, call.given) if isinstance(call.given, Mapping) else {})
+        # A model in the state keeps its values from run to run, and after a checkpoint it says that they were given.
+        lasting = _records_in_state() if made_up.surely else ()
         if self.per_turn:
-            turn = self._turn(call, parts, where, identity or picked[1])
+            turn = self._turn(call, parts, where, made_up.fingerprint(lasting=lasting, perhaps=True) or whole)
             origin = yield from origin_of(turn, partial(call.find_reply, turn.latest))
             parts = turn.parts(origin)
         visit = self.visit(parts, where)
-        visit.request, visit.fingerprint = picked
-        # Under PER_TURN the request is all that tells two effects apart, so a value that may have been given counts.
-        visit.made_up, visit.identity = [*factories.surely, *(() if self.per_turn else factories.perhaps)], identity
+        visit.request, visit.fingerprint = request, made_up.fingerprint() or whole
+        visit.shown_as = made_up.fingerprint(lasting=lasting) or whole
+        if self.per_turn and made_up.perhaps:
+            visit.advice = _NAME_THE_REQUEST
         if self.follow_ups or call.outer:  # a rollback says what stands, too
             label, is_reversible = self.label(keyed, call.id), bool(self.follow_ups)
             visit.witness = CallWitness(call.caller(where.thread_id), visit.id, label, is_reversible=is_reversible)
@@ -96,3 +104,8 @@ class CallGuard(Guard):
                 "shows a tool the last human message, if that has an id. Anywhere else, such as in a loop of your own, "
                 f'name the turn: configurable={{"thread_id": ..., "{TURN}": ...}}. Or key it on an argument.'
             ) from None
+
+
+def _records_in_state() -> set[int]:
+    values = [channel.get() for channel in internals.channels().values() if channel.is_available()]
+    return {id(record) for _, record in records_in(values)}

@@ -1,4 +1,4 @@
-"""Defaults that a schema makes with a factory.
+"""Defaults that a tool's schema makes with a factory. Its request is stored without them.
 
 A time or a fresh id would make each call a new request, while a constant must be the same request whether the
 model spells it out or not. So the request leaves out such a field if it was omitted, or equals a fresh default.
@@ -9,16 +9,15 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ..._guard.made_up import is_default
+
 
 def _has_factory(field: Any) -> bool:
     return getattr(field, "default_factory", None) not in (None, list, dict, set, frozenset, tuple)
 
 
 def _is_default(field: Any, value: Any) -> bool:
-    try:
-        return bool(field.default_factory() == value)
-    except TypeError:  # the factory reads the other fields
-        return False
+    return is_default(field.default_factory, value)
 
 
 def omitted(declared: Mapping[str, Any], given: Collection[str]) -> set[str]:
