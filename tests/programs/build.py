@@ -395,7 +395,7 @@ class Builder:
             return Command(update=(yield from self._plain(node, state)), goto=after)
         if self.world.by == "recover" and type(error.error) in (str, Exception):
             self.world.note("wrong", f"recover ran the error handler of {node.name} for an old failure")
-        raise error.error if isinstance(error.error, Exception) else ConnectionError("the same outage")
+        raise error.error if node.handler == "raises it again" else ConnectionError("the same outage")
 
     def _guarded_node(self, node):
         flag = {"": None, "Flag": f"has_{node.name}", "Flags": "done"}[node.flag]

@@ -19,6 +19,7 @@ FAULTS = ["lost"] * 5 + ["dropped", "dropped", "refused", "refused in a group", 
 KILLS = ["killed before", "killed after", "killed after", "killed on return"]
 MOVES = ["answer"] * 2 + ["bare"] * 3 + ["recover"] * 5 + ["resume", "resume", "rival", "rival", "resubmit", "mistype"]
 MOVES += ["leave in doubt", "leave in doubt", "fork", "mistype"]
+OPENINGS = [("recover",), ("recover",), ("bare", "recover"), ("rival", "bare"), ("rival", "resume")]
 
 
 def generate(seed):
@@ -62,12 +63,20 @@ class Maker:
             durability=self.pick(*durabilities),
             settings=self.pick("given", "lost") if self.has_settings else "",
             faults=tuple((self.pick(*names), self.pick(*kinds)) for _ in range(self.pick(0, 1, 1, 1, 2, 3))),
-            moves=tuple(self.pick(*MOVES) for _ in range(self.pick(1, 2, 4, 6))),
+            moves=self.pick((), (), *OPENINGS) + tuple(self.pick(*MOVES) for _ in range(self.pick(1, 1, 2, 4))),
             then=self.pick((), (), (), ("again",), ("rival",), ("fork",), ("again", "fork")),
         )
 
     def steps(self, can, depth, count):
-        return tuple(filter(None, (self.step(can, depth) for _ in range(count))))
+        """What follows an effect is often of a kind that it uses, since that could be given the effect's."""
+        made = []
+        for step in filter(None, (self.step(can, depth) for _ in range(count))):
+            made.append(step)
+            if isinstance(step, Effect) and self.chance(0.6):
+                used = {"ask": step.gate is not None or among(step, Ask), "task": among(step, Draft)}
+                kinds = can & {kind for kind, found in (used | {"sub": among(step, Sub)}).items() if found}
+                made += filter(None, [self.step(kinds, 1) for _ in range(self.pick(1, 1, 2))])
+        return tuple(made)
 
     def step(self, can, depth):
         kinds = ["ask"] * 3 + ["task"] * 2 + ["effect"] * 4 * (depth >= 0) + ["sub", "sub", "in task"] * (depth > 0)
@@ -104,7 +113,9 @@ class Maker:
         return tuple(self.node(can, depth, is_root) for _ in range(count))
 
     def node(self, can, depth, is_root):
-        kind = self.pick(*["plain"] * 4, *["guarded"] * 4, *["sub", "loop", "fan", "both", "tools", "tools"] * is_root)
+        kind = self.pick(
+            *["plain"] * 4, *["guarded"] * 4, *["sub", "loop", "fan", "both", "both", "tools", "tools"] * is_root
+        )
         if kind == "sub":
             return self.sub(can, depth)
         if kind == "loop":
@@ -119,12 +130,15 @@ class Maker:
         node = self.simple(can, depth, kind)
         if "pause" in can and self.chance(0.15):
             return replace(node, breakpoint=self.pick("compiled", "passed"))
-        if is_root and not node.retries and self.chance(0.12):
-            return replace(node, handler=self.pick("fails", "runs") if kind == "plain" else "fails")
+        if is_root and not node.retries and self.chance(0.2):
+            return replace(node, handler=self.pick("fails", "raises it again", "runs" if kind == "plain" else "fails"))
         return node
 
     def branch(self, can, depth):
-        node = self.sub(can, depth) if self.chance(0.3) else self.simple(can, depth - self.pick(0, 1))
+        node = self.sub(can, 1) if self.chance(0.3) else self.simple(can, depth - self.pick(1, 2))
+        if isinstance(node, Sub) and node.checkpointer is not False and self.chance(0.5):
+            paused = replace(node.nodes[-1], breakpoint=self.pick("compiled", "passed"))
+            return replace(node, nodes=(*node.nodes[:-1], paused))
         return replace(node, returns="update") if isinstance(node, Guarded) else node
 
     def simple(self, can, depth, kind=None):

@@ -16,7 +16,6 @@ RULES = {
         "None",
         None,
     ),
-    "calls side by side show one question": (Trace._leave_with, "task.question or error", "error", None),
     "an answer for a subgraph that does not run is dropped": (Positions.leave, "was.is_deeper", "False", None),
     "a question that was replaced has no place": (Positions.load, "was.is_open and", "False and", None),
     "a bare answer is struck out": (internals.Frame.take_bare_answer, "and holders", "and False", None),

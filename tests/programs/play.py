@@ -68,7 +68,7 @@ def outcome_of(program, values, excused=()):
     return {
         "out": values["out"],
         "total": values.get("total"),
-        "log": sorted(values.get("log", ())),
+        "log": sorted(it for it in values.get("log", ()) if it != "input"),
         "cards": sorted(it["name"] for it in values.get("ui", ()) if it["name"] not in excused),
         "said": sorted(it for it in said if not it[1].startswith("I am ")),
     }
@@ -158,6 +158,9 @@ class Play:
         is_mistyped = move == "mistype" and (isinstance(question.value, dict) or question.response_schema)
         reply = {"txet": "yes"} if is_mistyped else self._reply(question)
         ended = self.run(thread, Command(resume=reply if is_bare else {question.id: reply}))
+        is_own = isinstance(question.value, str) and not (is_mistyped or self.world.rows("fault"))
+        if is_own and [it.value for it in ended.questions] == [question.value]:
+            raise Difference("asked again", question.value)
         return ended._replace(questions=ending.questions[:1]) if ended.error == "mistyped" else ended
 
     def _reply(self, question):
@@ -183,7 +186,7 @@ class Play:
     # Runs
 
     def _input(self, who):
-        return {"who": who, "item": "", "messages": [HumanMessage(f"I am {who}")]}
+        return {"who": who, "item": "", "messages": [HumanMessage(f"I am {who}")], "log": ["input"]}
 
     def _invoke(self, graph, *args, **options):
         return asyncio.run(graph.ainvoke(*args, **options)) if self.program.is_async else graph.invoke(*args, **options)
@@ -256,7 +259,7 @@ class Play:
         has_run = row.error in ("resumed", "killed", "failed") or "it was resumed" in row.text
         if has_run and not ending.error and any(isinstance(it.value, str) for it in ending.questions):
             raise Difference("recover ran a thread that waits for an answer")
-        if row.error == "resumed":
+        if row.error in ("resumed", "gone_on"):
             state = self.state(thread)
             return Ending("GraphDrained" if state.tasks else "")  # only a run shows which of its questions are open
         if row.error == "failed" and row.text.partition(":")[0] not in STOPS:
@@ -296,7 +299,7 @@ class Play:
             return False
         inner = self.saver.list({"configurable": {"thread_id": thread}})
         writes = [w for it in inner if it.checkpoint["id"] >= saved.checkpoint["id"] for w in it.pending_writes]
-        handlers = [it.name for it in self.program.body if getattr(it, "handler", "") == "fails"]
+        handlers = [it.name for it in self.program.body if getattr(it, "handler", "") not in ("", "runs")]
         if any(channel == "__error_source_node__" and node in handlers for _, channel, node in writes):
             return False  # only the handler would run
         failed = {task for task, channel, _ in writes if channel == "__error__"}

@@ -82,8 +82,9 @@ class Effect:
 
 @part
 class Plain:
-    """An unguarded node, or tool. `handler` is "fails", for one that fails while its node does, or "runs", for a node
-    that always fails and a handler that has its steps. `breakpoint` is "compiled" or "passed".
+    """An unguarded node, or tool. `breakpoint` is "compiled" or "passed".
+
+    handler: an error handler that "fails" or "raises it again". One that "runs" has the steps, and its node only fails.
     """
 
     name: str

@@ -246,3 +246,21 @@ def test_gated_functions_that_are_gathered_each_get_their_own_answer(far, ledger
     graph = chain(settle_up, checkpointer=checkpointer)
     asyncio.run(main())
     assert far.effects == ["A", "close: no"]
+
+
+def test_calls_that_ask_in_the_same_words_do_not_share_an_answer(reply, mode, far, ledger, checkpointer):
+    @guarded_tool(name="drop", key="table", ledger=ledger, not_applied=GraphInterrupt)
+    def drop(table: str) -> str:
+        """Drop a table."""
+        has_asked.wait(60 * (table == order[-1]))
+        try:
+            said = interrupt("Are you sure?")
+        finally:
+            has_asked.set()
+        return far.send(f"{table}: {said}")
+
+    graph, has_asked, order = tool_node([drop], checkpointer), threading.Event(), ["a", "b"]
+    state = mode.invoke(graph, {"messages": [calling(("drop", {"table": "a"}), ("drop", {"table": "b"}))]}, thread())
+    has_asked.clear(), order.reverse()
+    reply(graph, reply(graph, state, "yes"), "no")
+    assert sorted(far.effects) == ["a: yes", "b: no"]

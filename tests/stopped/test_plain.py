@@ -70,16 +70,19 @@ def test_the_question_after_an_approved_gate_and_a_doubt_is_asked(where, is_bare
         assert_asks_next(orders, graph, "Close the account?", ["A"], guards=[charge])
 
 
-def test_a_settled_charge_is_not_sent_down_its_failure_path(orders, far):
+@pytest.mark.parametrize("raises_it_again", [False, True])
+def test_a_settled_charge_is_not_sent_down_its_failure_path(raises_it_again, orders, far):
     def apologise(state, error: NodeError):
+        if raises_it_again:
+            raise error.error
         far.send("told that it failed")
 
     builder = StateGraph(Order).add_node(orders.charge(), error_handler=apologise).add_node(orders.email())
     graph = builder.add_edge(START, "charge").add_edge("charge", "email").compile(orders.checkpointer)
-    far.before.extend([None, ConnectionError("the same outage")])
+    far.before.extend([] if raises_it_again else [None, ConnectionError("the same outage")])
     orders.lose_a_reply(graph)
     orders.settle()
-    assert_refused(orders, graph, "error handler")
+    assert_refused(orders, graph, "no longer pending" if raises_it_again else "error handler")
     orders.run(graph)
     assert (far.effects, list(orders.ledger.check())) == (["A", "email A"], [])
 

@@ -71,9 +71,15 @@ class Position:
         saved = self.saved
         while saved and saved.parent_config and saved.checkpoint["id"] > stop.root_checkpoint:
             if saved.parent_config["configurable"]["checkpoint_id"] == stop.root_checkpoint:
-                return bool(saved.metadata.get("source") == "loop")
+                return saved.metadata.get("source") == "loop" and not self._handler_failed(saved.parent_config)
             saved = self._load(saved.parent_config)
         return False
+
+    def _handler_failed(self, config: Any) -> bool:
+        """LangGraph ends a step whose error handler raises the node's own error again, though nothing was handled."""
+        tasks = Step(saved).tasks.values() if (saved := self._load(config)) else ()
+        unhandled = (task for task in tasks if task.error and not (task.has_handler or task.has_output))
+        return any(task.has_handler for task in tasks) and any(unhandled)
 
     def _is_at_rest(self) -> bool:
         return not self.state.tasks or (bool(self.state.interrupts) and not any(it.error for it in self.state.tasks))
