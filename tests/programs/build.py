@@ -35,6 +35,7 @@ from guardednodes import (
     GateRefused,
     Irreversible,
     NotApplied,
+    StaleFlag,
     current_key,
     guarded_function,
     guarded_node,
@@ -385,7 +386,8 @@ class Builder:
 
     def _route(self, node, after, state):
         self._die_if_due(node.effect)
-        text, right = (yield from self.steps(node.router, "")), [it.name for it in node.router if type(it) is Draft]
+        text = yield from self.steps(node.router, item := state.get("item", ""))
+        right = [it.name + item for it in node.router if type(it) is Draft]
         if any(name not in text.strip("()").split() for name in right):
             self.world.note("wrong", f"the router of {node.name} got {text}")
         return after or END
@@ -395,6 +397,8 @@ class Builder:
             return Command(update=(yield from self._plain(node, state)), goto=after)
         if self.world.by == "recover" and type(error.error) in (str, Exception):
             self.world.note("wrong", f"recover ran the error handler of {node.name} for an old failure")
+        if isinstance(error.error, StaleFlag):
+            raise StaleFlag(str(error.error))
         raise error.error if node.handler == "raises it again" else ConnectionError("the same outage")
 
     def _guarded_node(self, node):

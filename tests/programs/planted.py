@@ -20,6 +20,8 @@ RULES = {
     "a question that was replaced has no place": (Positions.load, "was.is_open and", "False and", None),
     "a bare answer is struck out": (internals.Frame.take_bare_answer, "and holders", "and False", None),
     "an effect's tasks have their own numbers": (trace._TaskNumbers.__call__, "self._callers()", "()", None),
+    "its tasks' side writes are replayed": (Faithful._to_write, 'beside.get("task_writes", ())', "()", None),
+    "its tasks' questions are dropped with it": (Positions.leave, "task.frame.drop_questions_of_calls()", "pass", None),
     "a visit uses up its subgraph numbers": (Positions.leave, "self._subgraphs() - self.subgraphs", "0", None),
     "a killed effect's subgraphs are counted": (Trace._read, "if seen.records and", "if False and", None),
     "a guard asks alone": (alone.shares_answers, "len(calls) > 1", "False", None),

@@ -158,7 +158,8 @@ class Play:
         is_mistyped = move == "mistype" and (isinstance(question.value, dict) or question.response_schema)
         reply = {"txet": "yes"} if is_mistyped else self._reply(question)
         ended = self.run(thread, Command(resume=reply if is_bare else {question.id: reply}))
-        is_own = isinstance(question.value, str) and not (is_mistyped or self.world.rows("fault"))
+        may_come_again = is_mistyped or self.world.rows("fault") or among(self.program, Tools)  # if told to call alone
+        is_own = isinstance(question.value, str) and not may_come_again
         if is_own and [it.value for it in ended.questions] == [question.value]:
             raise Difference("asked again", question.value)
         return ended._replace(questions=ending.questions[:1]) if ended.error == "mistyped" else ended
@@ -334,9 +335,12 @@ class Play:
         program, struck = self.program, [self.program.faults[number] for number, _ in self.world.rows("fault")]
         harmful = {name for name, kind in struck if kind not in ("refused", "refused in a group", "drain")}
         inside = {it.name for it in among(next(e for e in among(program, Effect) if e.name == entry.name), Effect)}
-        is_crowded = runs_side_by_side(program) or any(len(it.calls) > 1 for it in among(program, Tools))
+        # An async run cancels what is under way when a sibling fails, and a `ToolNode` also when one asks.
+        is_crowded = runs_side_by_side(program) and (struck or self.counts["mistype"] or self.counts["StaleFlag"])
+        is_crowded = is_crowded or any(len(it.calls) > 1 for it in among(program, Tools))
         has_timeout = any(kind == "hang" for _, kind in program.faults)
-        if not (harmful & inside or has_timeout or (is_crowded and (struck or self.counts["mistype"]))):
+        was_cut_short = is_crowded and (program.is_async or any(kind.startswith("killed") for _, kind in struck))
+        if not (harmful & inside or has_timeout or was_cut_short):
             raise Difference("needless doubt", entry.name, entry.error)
 
     def _require_a_reason_for(self, thread, ending):
@@ -344,7 +348,7 @@ class Play:
         nodes = [it for it in among(self.program, Guarded) if ending.text.startswith(f"{it.name}[")]
         if not nodes or nodes[0].flag == "Flags" or not nodes[0].effect.adds:
             raise Difference("needless StaleFlag", ending.text)
-        has_it = any(name.startswith(nodes[0].name) for name in self.state(thread).values.get("log", ()))
+        has_it = any(name.startswith(nodes[0].name) for name in (self.state(thread).values or {}).get("log", ()))
         if not has_it and nodes[0] in self.program.body and self.durability == "sync":
             raise Difference("needless StaleFlag", ending.text)
 

@@ -264,3 +264,19 @@ def test_calls_that_ask_in_the_same_words_do_not_share_an_answer(reply, mode, fa
     has_asked.clear(), order.reverse()
     reply(graph, reply(graph, state, "yes"), "no")
     assert sorted(far.effects) == ["a: yes", "b: no"]
+
+
+def test_a_question_from_an_effects_task_goes_when_another_thread_has_acted(reply, far, ledger, checkpointer):
+    @guarded_function(name="c", key="order", ledger=ledger, not_applied=GraphInterrupt)
+    def charge(order):
+        far.send(task(lambda: interrupt("Charge?"))().result())
+
+    def settle_up(state):
+        charge("A")
+        far.send(f"close: {interrupt('Close the account?')}")
+
+    graph = chain(settle_up, checkpointer=checkpointer)
+    waiting, rival = (graph.invoke(ORDER, thread(id)) for id in ("t", "rival"))
+    reply(graph, rival, "yes", thread("rival"))
+    reply(graph, reply(graph, waiting, "yes"), "no")
+    assert far.effects == ["yes", "close: no"]

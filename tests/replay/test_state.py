@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_core.runnables import RunnableLambda
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.ui import push_ui_message, ui_message_reducer
 from langgraph.prebuilt import ToolRuntime
@@ -84,7 +85,7 @@ def calling(id, **state):
 # Side writes
 
 
-@pytest.mark.parametrize("how", ["directly", "through its config", "in a guard of its own"])
+@pytest.mark.parametrize("how", ["directly", "through its config", "in a guard of its own", "in a @task"])
 def test_a_card_that_the_effect_pushed_is_there_after_a_kill(how, far, opener, tmp_path):
     def run(given, then):
         push, ledger = RunnableLambda(lambda name: push_ui_message(name, {}) and None), opener()
@@ -94,6 +95,8 @@ def test_a_card_that_the_effect_pushed_is_there_after_a_kill(how, far, opener, t
             far.send("A")
             if how == "in a guard of its own":
                 guarded_function(lambda name: push.invoke(name), name="push", key="name", ledger=ledger)("receipt")
+            elif how == "in a @task":
+                task(lambda: push.invoke("receipt"))().result()
             else:
                 push.invoke("receipt", config if how == "through its config" else None)
 

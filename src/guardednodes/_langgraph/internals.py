@@ -167,6 +167,26 @@ class Frame:
         own = [write for write in self._loop.checkpoint_pending_writes if write[0] == self.id]
         return [it.value for task in saved_tasks(own).values() for it in task.questions]
 
+    @pinned
+    def drop_questions_of_calls(self) -> None:
+        """Strike out what its `@task`s asked when it last paused. LangGraph would wait for those answers for ever."""
+        tasks = saved_tasks(self._loop.checkpoint_pending_writes)
+        own = tasks.pop(self.id, SavedTask()).questions
+        for id, task in tasks.items():
+            if not task.has_output and any(question in own for question in task.questions):
+                self._loop.put_writes(id, [(_INTERRUPT, ())])
+
+    @pinned
+    def writes_of_calls(self, numbers: Collection[int] | None = None) -> list[StateWrite]:
+        """What its `@task`s with these numbers, or with any, and those that they called, wrote to the state."""
+
+        def is_wanted(path: Any) -> bool:
+            return path[-1] is True and (numbers is None or path[2] in numbers or is_wanted(path[1]))
+
+        calls = [task for task in list(self._loop.tasks.values()) if is_wanted(task.path)]
+        own = (task for task in calls if task.config["configurable"]["checkpoint_ns"].startswith(self.namespace))
+        return [write for task in own for write in task.writes if write[0] in self.channels]
+
     def withdraw(self, writes: Sequence[StateWrite]) -> None:
         unwanted = set(map(id, writes))
         for place, write in reversed(list(enumerate(self._writes))):

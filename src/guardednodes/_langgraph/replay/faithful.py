@@ -88,7 +88,8 @@ class Faithful:
         self._kept = (stored := self._each_update(result, reduce)), notes
         beside: dict[str, Any] = {"left_out": notes if any(notes) else None}
         if own := self._trace:
-            beside["writes"] = [list(write) for write in own.writes if not self._is_untracked(write[0])]
+            for name, writes in (("writes", own.writes), ("task_writes", own.writes_of_tasks())):
+                beside[name] = [list(write) for write in writes if not self._is_untracked(write[0])]
             beside["subgraphs"] = own.positions and own.positions.subgraphs
         if not (beside := {name: value for name, value in beside.items() if value}):
             return stored, None
@@ -108,7 +109,7 @@ class Faithful:
         held: Collection[str] = ()
         if own:
             assert outcome.key is not None
-            writes = own.writes if has_acted else self._to_write(own, outcome.key, beside)
+            writes = [*own.writes, *own.writes_of_tasks()] if has_acted else self._to_write(own, outcome.key, beside)
             held = yield from self._held(own, outcome, writes, beside)
             own.withdraw([write for write in own.writes if write[0] in held])
             if not has_acted and (writes := [write for write in writes if write[0] not in held]):
@@ -126,7 +127,11 @@ class Faithful:
         return self._each_update(result, for_this_state)
 
     def _to_write(self, own: trace.Trace, key: str, beside: Mapping[str, Any]) -> list[StateWrite]:
-        recorded = () if key in own.task.written else beside.get("writes", ())
+        if key in own.task.written:
+            return []
+        of_tasks = [tuple(write) for write in beside.get("task_writes", ())]
+        standing = own.task.frame.writes_of_calls() if of_tasks else []  # a retry leaves those of earlier tries
+        recorded = [*beside.get("writes", ()), *(write for write in of_tasks if write not in standing)]
         return [(field, value) for field, value in recorded if field in self._channels]
 
     def _made_whole(self, result: Any, beside: Mapping[str, Any]) -> Any:

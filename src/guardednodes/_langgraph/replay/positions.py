@@ -47,6 +47,7 @@ class Positions:
         self._end, self._unanswered = 0, False
         self._places: dict[str, list[int]] = {}
         self._numbers: Counter[str] = Counter()
+        self.tasks: set[int] = set()  # the numbers of the `@task`s that its effect called
         self.subgraphs = self.least_subgraphs = 0
 
     def load(self, text: str) -> None:
@@ -104,6 +105,7 @@ class Positions:
             self._outer.note_question(count - 1)
         if self._is_shown and was.is_deeper and not has_acted:  # whatever asked has not run, so its answer is left
             task.frame.take_bare_answer()
+            task.frame.drop_questions_of_calls()
         for _ in range(self._subgraphs() - self.subgraphs):
             task.frame.subgraph_counter()()
         is_open = self._is_shown and count < was.answers  # a person can still answer it

@@ -77,6 +77,10 @@ class Trace:
         for trace in within(self.task, self):
             trace.writes = [write for write in trace.writes if id(write) not in unwanted]
 
+    def writes_of_tasks(self) -> list[StateWrite]:
+        """Those of the `@task`s that the effect called. LangGraph applies them only in a run that calls those."""
+        return self.task.frame.writes_of_calls(self.positions.tasks) if self.positions and self.positions.tasks else []
+
     def write(self, writes: Sequence[StateWrite]) -> None:
         """Make a recorded effect's side writes."""
         self._all_writes += writes
@@ -268,9 +272,12 @@ class _TaskNumbers:
         return counter if isinstance(counter, cls) else cls(task_id, counter)
 
     def __call__(self) -> int:
-        for positions, trace in self._callers():
-            return positions.own_number(f"task of {trace.role}")
-        return self._counter()
+        if not (callers := self._callers()):
+            return self._counter()
+        number = callers[0][0].own_number(f"task of {callers[0][1].role}")
+        for positions, trace in callers:
+            positions.tasks |= {number} if trace.role == trace.effect else set()
+        return number
 
     def _callers(self) -> list[tuple[Positions, Trace]]:
         found = (it for it in within(None, current()) if it.task.frame.id == self._task_id and it.role)
