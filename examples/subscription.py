@@ -1,7 +1,7 @@
 """A monthly charge on one long thread, with a running total that counts each month once.
 
 Use it when one thread sees the same effect under many keys, and a reducer adds up the results. The ledger keeps a month
-from being charged twice, but it replays the month's update, which the reducer would add again. `Flags` holds the keys
+from being charged twice, but it can't say whether the total has that month's update. `Flags` holds the keys
 whose updates this state already has, so the guard skips those. This far end honours an `Idempotency-Key` header for a
 day; take `dedupes_for` or `reconcile` from the pattern that fits yours.
 

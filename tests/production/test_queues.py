@@ -76,7 +76,7 @@ def listening(port):
 
 
 @pytest.mark.slow
-def test_the_pages_code_resumes_a_thread_that_stopped_on_langgraph_server(shop):
+def test_the_pages_code_redelivers_a_thread_that_stopped_on_langgraph_server(shop):
     (code,) = blocks("queues.md", "python", "LangGraph Server")
     exec(code, page := {})
     served = {"dependencies": ["."], "graphs": {"shop": "./celery_worker.py:builder"}}
@@ -92,12 +92,12 @@ def test_the_pages_code_resumes_a_thread_that_stopped_on_langgraph_server(shop):
         with pytest.raises(Exception, match=error):
             page["deliver"](client, thread_id, order("A-1"))
     with PostgresLedger(shop.database_url, schema="effects") as ledger:
-        page["resume_stopped"](client, ledger)
+        page["redeliver_stopped"](client, ledger, lambda thread_id: order("A-1"))
         assert len(client.runs.list(thread_id)) == 2  # it leaves a doubt alone
         (doubt,) = ledger.check()
         ledger.resolve(doubt, Applied(), reason="in the mail log")
         assert [entry.stopped_threads for entry in ledger.check()] == [(thread_id,)]
-        page["resume_stopped"](client, ledger)
+        page["redeliver_stopped"](client, ledger, lambda thread_id: order("A-1"))
         shop.wait_for(lambda: client.threads.get(thread_id)["values"].get("emailed"))
         assert list(ledger.check()) == []
     assert page["deliver"](client, thread_id, order("A-1"))["receipt"] == "charges-1"

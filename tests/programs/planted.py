@@ -32,7 +32,7 @@ RULES = {
     "an update keeps its types": (node_guard._to_store, "visit.codec.to_store(result, visit.blank())", "result", None),
     "an untracked value is not stored": (Faithful._keep, "if not self._is_untracked(field)", "", None),
     "a message keeps its id": (faithful._named, "if message.id is None", "if False", None),
-    "a reducer gets an update once": (once.give, "if not is_exact and (", "if False and (", None),
+    "a reducer gets an update once": (once.give, "if suspect :=", "if suspect := None and", None),
     "one of two siblings gives it": (once.give, "if is_certain and", "if False and", None),
     "a step that was left behind gave nothing": (once._may_have, "if keeps_own_state or", "if True or", None),
     "a Send's Flags are the graph's": (node_guard.NodeGuard.flag_in, "and internals.is_sent()", "and False", None),

@@ -328,6 +328,14 @@ def test_a_reducer_that_has_the_update_is_not_given_it_again(flag, guard, line, 
     assert (mode.invoke(graph, {"order_id": "B"}, thread("new"))["total"], far.effects) == (10, ["A", "B"])
 
 
+def test_flags_that_are_added_later_do_not_let_an_earlier_update_in_again(guard, line, mode):
+    mode.invoke(line(guard(lambda state: {"total": 10})), A, thread())
+    graph = line(guard(lambda state: {"total": 10}, flag="keys"))
+    with pytest.raises(StaleFlag):
+        mode.invoke(graph, A, thread())
+    assert [mode.invoke(graph, {"order_id": "B"}, thread())["total"] for _ in range(2)] == [20, 20]
+
+
 def test_so_it_is_in_a_loop_with_no_thread(guard, mode):
     builder = StateGraph(State).add_node(guard(lambda state: {"total": 10})).add_edge(START, "charge")
     with pytest.raises(StaleFlag):

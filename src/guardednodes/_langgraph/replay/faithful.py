@@ -154,7 +154,7 @@ class Faithful:
 
         self._each_update(stored, collect)
         adding = once.adding_up(own.task.frame, writes)
-        if not adding or (visit.held is not None and not internals.is_sent()):
+        if not adding or (visit.held is not None and has_acted and not internals.is_sent()):
             return ()
         held = yield from once.give(visit, outcome.key or "", own, adding, self._call_id, has_acted=has_acted)
         if held.fields and not held.is_sure and self._is_node:
@@ -162,7 +162,7 @@ class Faithful:
                 f"{visit.label} is done, and was not repeated. But this thread may have its update to "
                 f"{min(held.fields)!r} already, and that field's reducer would count it twice, so the run stopped. "
                 "Add a Flags field to the state, and name it in the guard's flag=. It says exactly which updates a "
-                "thread has had from then on. Until then, run this job on a new thread, which replays it."
+                "thread has from then on. To finish this job, run it on a new thread, which replays it."
             )
         return held.fields
 

@@ -38,7 +38,7 @@ class Giver(NamedTuple):
     root_checkpoint: str
     root_task: str
     run: str
-    found: Mapping[str, str | None]  # a digest of each field
+    found: Mapping[str, str | None]  # a digest of each field, unless it had `Flags`, which say whether a state has it
 
 
 class Held(NamedTuple):
@@ -69,8 +69,7 @@ def give(
     is_certain = not (frame.is_a_call or any(it.effect for it in within(trace.task, trace.outer)))
     run, at = run_of(loop), place("", visit.origin)
     assert at is not None
-    is_exact = visit.held is not None
-    found = {} if is_exact else {field: _digest(frame.channels[field]) for field in writes}
+    found = {field: _digest(frame.channels[field]) for field in writes} if visit.held is None else {}
     root = at.root_checkpoint, at.root_task
     me = Giver(f"{info.task_id} {call_id}", info.checkpoint_id, is_certain, *root, run.token, found)
     id = f"{GIVEN}{visit.id}/{hashlib.sha256(ascii([key, visit.thread_id or run.token]).encode()).hexdigest()[:32]}"
@@ -84,11 +83,11 @@ def give(
                 return Held()
             if is_certain and any(it.is_certain and it.checkpoint == me.checkpoint for it in givers):
                 return Held(writes.keys())
-            if not is_exact and (suspect := (yield from _may_have(givers, me, frame, loop))):
+            if suspect := (yield from _may_have(givers, me, writes, frame, loop)):
                 # A second copy does no harm where it changes nothing, as when dicts are merged.
                 held = [it for it in suspect if not changes_nothing(frame.channels[it], writes[it], after=writes[it])]
                 return Held(held, is_sure=False)
-            kept = [it for it in givers if not is_exact or it.root_checkpoint == me.root_checkpoint]
+            kept = [it for it in givers if it.found or it.root_checkpoint == me.root_checkpoint]
             mark = Mark(id, to_json([*kept, me]), is_conditional=True, old=old)
             if (yield Write("mark", marks=[mark], sync=False)) is not None:
                 return Held()
@@ -98,11 +97,16 @@ def give(
         raise
 
 
-def _may_have(givers: Sequence[Giver], me: Giver, frame: Frame, loop: internals.Loop) -> Steps[list[str]]:
+def _may_have(
+    givers: Sequence[Giver], me: Giver, fields: Collection[str], frame: Frame, loop: internals.Loop
+) -> Steps[list[str]]:
     """The fields that may have the update already."""
-    givers = [it for it in givers if it.root_checkpoint != me.root_checkpoint or it.root_task == me.root_task]
-    changed = [name for name, now in me.found.items() if not now or all(it.found.get(name) != now for it in givers)]
-    if not (givers and changed):
+    beside = [it for it in givers if it.root_checkpoint == me.root_checkpoint and it.root_task != me.root_task]
+    if not (givers := [it for it in givers if it.found and it not in beside]):
+        return []
+    found = me.found or {name: _digest(frame.channels[name]) for name in fields}
+    changed = [name for name, now in found.items() if not now or all(it.found.get(name) != now for it in givers)]
+    if not changed:
         return []
     keeps_own_state = not all(id for _, id in internals.path_of(frame.namespace))
     if keeps_own_state or not loop.checkpointer or any(it.run == me.run for it in givers):
