@@ -134,6 +134,9 @@ def test_a_flag_that_may_be_unset(ledger):
     def sending(node, router):
         return codes(StateGraph(Order).add_node("charge", node).add_conditional_edges(START, router, ["charge"]))
 
+    keyed = guarded_node(lambda state: None, flag="keys", name="n", key="order_id")
+    with_flags = StateGraph(TypedDict("keyed", {"order_id": str, "keys": Flags})).add_node("charge", keyed)
+    assert "unset-flag" not in codes(with_flags.add_conditional_edges(START, without, ["charge"]))
     assert (sending(charge, without), sending(charge, carrying)) == (["crash-window", "unset-flag"], ["crash-window"])
     assert (
         sending(guarded_node(lambda state: None, flag="charged", name="n", key="order_id", ledger=ledger), without)

@@ -56,16 +56,20 @@ class Maker:
         durabilities = ["async"] + ["sync"] * 2 * all(it.checkpointer is not False for it in subs)
         durabilities += ["exit"] * all(it in body and root == "graph" for it in subs)
         kinds = FAULTS + KILLS * 3 * self.chance(0.25)
-        return Program(
+        program = Program(
             body,
             root,
             is_async=self.chance(0.5),
             durability=self.pick(*durabilities),
-            settings=self.pick("given", "lost") if self.has_settings else "",
+            settings=self.pick("both", "both", "context", "config") if self.has_settings else "",
             faults=tuple((self.pick(*names), self.pick(*kinds)) for _ in range(self.pick(0, 1, 1, 1, 2, 3))),
             moves=self.pick((), (), *OPENINGS) + tuple(self.pick(*MOVES) for _ in range(self.pick(1, 1, 2, 4))),
             then=self.pick((), (), (), ("again",), ("rival",), ("fork",), ("again", "fork")),
         )
+        running_graphs = [effect.name for effect in among(body, Effect) if among(effect, Sub)]
+        if running_graphs and self.chance(0.3):
+            return replace(program, faults=((self.pick(*running_graphs), self.pick("killed after", "drain")),))
+        return program
 
     def steps(self, can, depth, count):
         """What follows an effect is often of a kind that it uses, since that could be given the effect's."""

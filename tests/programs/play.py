@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import os
 import pickle
 import signal
@@ -22,7 +21,7 @@ from support.processes import eventually
 from guardednodes import Applied, NotApplied, SQLiteLedger, answer, arecover, recover
 
 from .build import Builder
-from .spec import Effect, Guarded, Plain, Sub, Tools, among, runs_side_by_side
+from .spec import Effect, Fan, Guarded, Plain, Sub, Tools, among, runs_side_by_side
 from .world import DiskSaver, World, answer_to
 
 OSLO = {"city": "Oslo"}
@@ -158,7 +157,8 @@ class Play:
         is_mistyped = move == "mistype" and (isinstance(question.value, dict) or question.response_schema)
         reply = {"txet": "yes"} if is_mistyped else self._reply(question)
         ended = self.run(thread, Command(resume=reply if is_bare else {question.id: reply}))
-        may_come_again = is_mistyped or self.world.rows("fault") or among(self.program, Tools)  # if told to call alone
+        # A model that is told to call alone calls again, and a twin asks in the same words.
+        may_come_again = is_mistyped or self.world.rows("fault") or among(self.program, Tools, Fan)
         is_own = isinstance(question.value, str) and not may_come_again
         if is_own and [it.value for it in ended.questions] == [question.value]:
             raise Difference("asked again", question.value)
@@ -232,11 +232,10 @@ class Play:
 
     def recover(self, thread, ending):
         options = {"guards": self.builder.guards, "concurrency": 1}
-        if self.program.settings == "given":
-            takes_config = "config" in inspect.signature(recover).parameters
+        if self.program.settings in ("both", "context"):
             options["context"] = OSLO
-            if takes_config:
-                options["config"] = lambda id: {"configurable": {"to": OSLO, "run": self._settings_of[id]}}
+        if self.program.settings in ("both", "config"):
+            options["config"] = lambda id: {"configurable": {"to": OSLO, "run": self._settings_of[id]}}
         self.world.by, self.world.control, self.world.setting = "recover", RunControl(), self._settings_of[thread]
 
         def work():
@@ -360,7 +359,7 @@ class Play:
             any(it.handler or it.breakpoint for it in nodes)
             or any(among(it.steps, Sub) or it.pushes for it in among(program, Effect))
             or runs_side_by_side(program)
-            or program.settings == "lost"
+            or program.settings not in ("", "both")
             or self.durability != "sync"
         )
         has_only_failed = not any(self.counts[it] for it in ("fork", "resubmit", "then again", "then fork"))

@@ -154,7 +154,7 @@ class Program:
     root: str = "graph"
     is_async: bool = False
     durability: str = "sync"
-    settings: str = ""  # "given" if `recover` is given them, and "lost" if it is not
+    settings: str = ""  # if its runs have any, which `recover` is given: "context", "config" or "both"
     faults: tuple = ()
     moves: tuple = ()
     then: tuple = ()

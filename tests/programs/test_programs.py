@@ -1,0 +1,44 @@
+"""Generated programs end as their references do, and would not with any one rule taken out."""
+
+import pytest
+from support.planting import plant
+
+from . import spec
+from .generate import generate
+from .planted import RULES
+from .play import Difference, check
+from .shrink import difference_in, report, shrink
+from .spec import Effect, Guarded, InTask, Program
+
+BATCH, QUICK, ALL = 20, 60, 700
+
+
+@pytest.mark.parametrize(
+    "first", [pytest.param(it, marks=[pytest.mark.slow] * (it >= QUICK)) for it in range(0, ALL, BATCH)]
+)
+def test_programs_from_fixed_seeds(first):
+    for seed in range(first, first + BATCH):
+        if difference := difference_in(program := generate(seed)):
+            pytest.fail(report(seed, *shrink(program, difference)), pytrace=False)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_program_differs_without_this_rule(rule, monkeypatch):
+    *edit, seed = RULES[rule]
+    check(program := generate(seed) if isinstance(seed, int) else seed)
+    plant(monkeypatch, *edit)
+    assert difference_in(program, tries=10)
+
+
+def test_a_failure_shrinks_and_prints_as_a_test(monkeypatch):
+    *edit, seed = RULES["a visit uses up its answers"]
+    plant(monkeypatch, *edit)
+    small, difference = shrink(generate(seed), difference_in(generate(seed)))
+    assert len(list(spec.walk(small))) <= 5 < len(list(spec.walk(generate(seed))))
+    exec(report(seed, small, difference), pasted := {**vars(spec), "check": check})
+    with pytest.raises(Difference):
+        pasted[f"test_seed_{seed}"]()
+
+
+def test_a_card_that_is_pushed_in_an_effects_task_is_there_on_a_fork():
+    check(Program((Guarded(Effect("e1", steps=(InTask("t2", (Effect("e3", pushes=True),)),))),), then=("fork",)))
