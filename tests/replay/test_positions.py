@@ -16,7 +16,8 @@ from support.modes import attempt, thread
 from support.processes import die, run_until_killed
 from support.shop import NOW, ORDER, Order, chain, charge_node
 
-from guardednodes import Applied, Irreversible, answer, guarded_function, guarded_tool
+from guardednodes import Applied, Irreversible, Reversible, answer, guarded_function, guarded_tool
+from guardednodes.agents import GuardMiddleware
 
 GATE = {"recovery": Irreversible(confirm=True)}
 
@@ -280,3 +281,52 @@ def test_a_question_from_an_effects_task_goes_when_another_thread_has_acted(repl
     reply(graph, rival, "yes", thread("rival"))
     reply(graph, reply(graph, waiting, "yes"), "no")
     assert far.effects == ["yes", "close: no"]
+
+
+@pytest.mark.parametrize("undo_uses", ["a @task", "a question"])
+def test_two_undos_of_one_tool_each_get_their_own(undo_uses, far, ledger, checkpointer):
+    class Busy(Exception): ...
+
+    def cancel(entry):
+        trip = entry.request["trip"]
+        if undo_uses == "a question":
+            far.send(f"{trip}: {interrupt(trip)}")
+        else:
+            task(far.send)(f"{trip}: {trip}").result()
+
+    recovery = Reversible(cancel, not_applied=(Busy, GraphInterrupt))
+
+    @guarded_tool(name="hotel", key="trip", ledger=ledger, recovery=recovery)
+    def hotel(trip: str) -> str:
+        """Book."""
+        return "Booked."
+
+    @tool
+    def car() -> str:
+        """Book."""
+        raise LookupError
+
+    script = [calling(("hotel", {"trip": "A"})), calling(("hotel", {"trip": "B"})), calling(("car", {})), "Sorry."]
+    graph = agent(script, [hotel, car], checkpointer, GuardMiddleware(rollback_on=LookupError))
+    far.before.extend([None, Busy()] if undo_uses == "a @task" else [])
+    state = attempt(graph.invoke, {"messages": "Go."}, thread())
+    for _ in range(2 if undo_uses == "a question" else 1):
+        given = Command(resume=state["__interrupt__"][0].value) if undo_uses == "a question" else None
+        state = graph.invoke(given, thread())
+    assert (far.effects, list(ledger.check())) == (["B: B", "A: A"], [])
+
+
+def test_questions_inside_a_transaction_keep_their_places_though_it_is_rolled_back(reply, far, ledger, checkpointer):
+    options = {"key": "order", "ledger": ledger, "transaction": True}
+    gated = guarded_function(lambda order: None, name="gated", **options, **GATE)
+    asking = guarded_function(lambda order: interrupt("Which account?"), name="asking", **options)
+    pay = guarded_function(lambda order: gated(order) or asking(order), name="pay", **options)
+
+    def settle_up(state):
+        far.send(f"{pay('A')}, close: {interrupt('Close the account?')}")
+
+    graph = chain(settle_up, checkpointer=checkpointer)
+    state = graph.invoke(ORDER, thread())
+    for said in (True, "savings", "no"):
+        state = reply(graph, state, said)
+    assert far.effects == ["savings, close: no"]

@@ -336,6 +336,15 @@ def test_flags_that_are_added_later_do_not_let_an_earlier_update_in_again(guard,
     assert [mode.invoke(graph, {"order_id": "B"}, thread())["total"] for _ in range(2)] == [20, 20]
 
 
+def test_so_it_is_for_an_update_to_the_parent_graph(guard, checkpointer, mode):
+    inner = chain(guard(lambda state: Command(graph=Command.PARENT, update={"total": 10})), schema=State)
+    graph = StateGraph(State).add_node("inner", inner).add_edge(START, "inner").compile(checkpointer)
+    mode.invoke(graph, A, thread())
+    with pytest.raises(StaleFlag, match="'total'"):
+        mode.invoke(graph, A, thread())
+    assert (graph.get_state(thread()).values["total"], mode.invoke(graph, A, thread("new"))["total"]) == (10, 10)
+
+
 def test_so_it_is_in_a_loop_with_no_thread(guard, mode):
     builder = StateGraph(State).add_node(guard(lambda state: {"total": 10})).add_edge(START, "charge")
     with pytest.raises(StaleFlag):

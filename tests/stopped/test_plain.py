@@ -1,7 +1,9 @@
 """`recover` resumes what it can show to be plain, wherever the question, the breakpoint or the setting is."""
 
+import argparse
 import asyncio
 import contextlib
+import functools
 import threading
 import uuid
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ from langgraph.errors import GraphRecursionError, NodeError, NodeTimeoutError
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, HttpUrl
 from support.agents import agent
 from support.modes import Mode, attempt, thread
 from support.processes import die, eventually, run_until_killed
@@ -400,6 +402,24 @@ def test_a_context_of_any_class_that_would_make_another_key_is_refused(kind, ord
     orders.settle()
     assert_refused(orders, graph, "'tenant'", context=kind(tenant="globex"))
     assert (outcomes(orders.recover(graph, context=kind(tenant="acme"))), far.effects) == ({"A": "resumed"}, ["A"])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda is_live: HttpUrl("https://live.invalid" if is_live else "https://test.invalid"),
+        lambda is_live: attempt if is_live else thread,
+        lambda is_live: int if is_live else float,
+        lambda is_live: functools.partial(print, is_live),
+        lambda is_live: argparse.Namespace(is_live=is_live),
+    ],
+    ids=["a URL", "a function", "a class", "a partial", "a namespace"],
+)
+def test_settings_that_differ_have_different_digests(make, orders):
+    orders.lose_a_reply(graph := orders.graph(), context={"bank": make(True)})
+    orders.settle()
+    assert_refused(orders, graph, "'bank'", context={"bank": make(False)})
+    assert outcomes(orders.recover(graph, context={"bank": make(True)})) == {"A": "resumed"}
 
 
 def test_a_digest_calls_nothing_on_a_setting_and_gives_up_on_a_huge_one(orders, far):

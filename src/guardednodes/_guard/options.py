@@ -208,7 +208,7 @@ def _one_of(options: Mapping[str, Any], argument: str, *choices: str) -> str:
 
 
 def _predicate(not_applied: Any, asks: bool) -> Callable[[BaseException], bool]:
-    """A guard that asks questions never takes an interrupt as proof: its answers would reach the effect."""
+    """A guard that asks questions never takes an interrupt as proof: each would end a try that was approved."""
     if not_applied is None:
         return lambda error: False
     if isinstance(not_applied, type) or not callable(not_applied):
@@ -217,8 +217,8 @@ def _predicate(not_applied: Any, asks: bool) -> Callable[[BaseException], bool]:
             raise GuardConfigError(f"not_applied must be exception classes or a predicate, not {not_applied!r}.")
         if asks and any(item.__name__ in ("GraphInterrupt", "GraphBubbleUp") for item in classes):
             raise GuardConfigError(
-                "not_applied=GraphInterrupt can't go with on_doubt='interrupt' or confirm=True, since the "
-                "answers to the guard's questions would reach the effect. Ask in the pure half instead."
+                "not_applied=GraphInterrupt can't go with on_doubt='interrupt' or confirm=True, since each "
+                "question of the effect's would end a try that a person had let through. Ask in the pure half instead."
             )
         return _predicate(lambda error: isinstance(error, classes), asks)
     if is_async(not_applied):

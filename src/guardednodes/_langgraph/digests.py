@@ -1,10 +1,11 @@
 """Digests of a run's settings, which may be secrets, clients or anything else.
 
-A healthy run pays for these, so making one calls nothing on an object, never raises, and does a bounded amount of work.
+A healthy run pays for these, so making one calls no method of a client, never raises, and takes a bounded time.
 """
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import sys
 from collections.abc import Mapping
@@ -12,12 +13,15 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 from uuid import UUID
 
 UNKNOWN = "unknown"  # it is too large to be compared, so nothing matches it
 _MOST_PARTS = 2_000
 _VALUES = (str, bytes, int, float, type(None), UUID, Decimal, date, time, timedelta, PurePath, Enum)
+_CODE = (type, FunctionType, MethodType, BuiltinFunctionType)
+_OF_RECORDS = ("__dataclass_fields__", "model_fields", "get_secret_value")
 
 
 def digest(value: object, thread: str) -> str:
@@ -53,6 +57,12 @@ class _Walk:
             raise OverflowError
         if issubclass(kind := type(value), _VALUES):
             return repr(value)
+        if issubclass(kind, _CODE):
+            return value.__qualname__
+        if hasattr(kind, "unicode_string"):  # one of Pydantic's URLs
+            return str(value)
+        if kind is functools.partial:
+            return self.spell([value.func, value.args, value.keywords])
         if id(value) in self._inside:
             return "itself"
         self._inside.add(id(value))
@@ -70,8 +80,8 @@ class _Walk:
 
 def _is_a_client(kind: type) -> bool:
     """An installed library's object. Its counters and connections differ in each process, so only its texts count."""
-    is_data = issubclass(kind, Mapping) or kind.__name__ == "SimpleNamespace"
-    if is_data or any(hasattr(kind, it) for it in ("__dataclass_fields__", "get_secret_value")):
+    is_data = issubclass(kind, Mapping) or kind.__name__ in ("SimpleNamespace", "Namespace")
+    if is_data or any(hasattr(kind, it) for it in _OF_RECORDS):
         return False
     path = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     return kind.__module__.partition(".")[0] in sys.stdlib_module_names or "-packages" in path

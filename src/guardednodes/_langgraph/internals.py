@@ -214,6 +214,11 @@ class Frame:
     def outermost(self) -> Loop:
         return Loop(self._loops()[-1])
 
+    @pinned
+    def parents_channels(self) -> Channels:
+        found: Channels = self._loops()[1].channels if self._loop.is_nested else {}
+        return found
+
     def _loops(self) -> list[Any]:
         """The run of this task's graph, and then those around it."""
         loops = [self._loop]

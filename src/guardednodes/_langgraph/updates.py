@@ -22,7 +22,8 @@ class _Dataclass(Protocol):
 Update: TypeAlias = (
     Mapping[str, Any] | Command[Any] | Send | list[Any] | tuple[Any, ...] | _Dataclass | BaseModel | None
 )  # a verdict is a dataclass
-Change: TypeAlias = Callable[[dict[str, Any], bool], dict[str, Any]]  # is told if the update is for the running graph
+OWN, PARENTS = "", "../"  # before a field's name: the running graph's, or that of the graph around it
+Change: TypeAlias = Callable[[dict[str, Any], str | None], dict[str, Any]]  # is told whose it is; None for a Send's
 
 
 def accept(result: Any) -> Any:
@@ -89,7 +90,7 @@ def with_fields(result: Any, extra: dict[str, Any]) -> Any:
 def each_update(result: Any, change: Change) -> Any:
     """A copy of an accepted result, with this change to each update in it, and to each state that it sends."""
     if type(result) is dict:
-        return change(result, True)
+        return change(result, OWN)
     if type(result) is list:
         return [each_update(item, change) for item in result]
     return each_command(result, change)
@@ -101,12 +102,13 @@ def each_command(result: Any, change: Change) -> Any:
     def of_route(route: Any) -> Any:
         if isinstance(route, Send) and type(route.arg) is dict:
             route = copy.copy(route)
-            route.arg = change(route.arg, False)
+            route.arg = change(route.arg, None)
         return type(route)(map(of_route, route)) if type(route) in (list, tuple) else route
 
     if not isinstance(result, Command):
         return [each_command(item, change) for item in result] if type(result) is list and commands(result) else result
-    update = change(result.update, result.graph is None) if type(result.update) is dict else result.update
+    whose = OWN if result.graph is None else PARENTS if result.graph == Command.PARENT else None
+    update = change(result.update, whose) if type(result.update) is dict else result.update
     return dataclasses.replace(result, update=update, goto=of_route(result.goto))
 
 

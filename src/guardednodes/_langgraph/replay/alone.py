@@ -13,7 +13,7 @@ from ..tools import messages
 
 ALONE = (
     "This call needs an answer from a person, which can't be asked for while other tools are called in the same "
-    "message. It was not carried out. Make this call again, in a message of its own."
+    "message. So it has no result yet. Make the same call again, with the same arguments, in a message of its own."
 )
 
 

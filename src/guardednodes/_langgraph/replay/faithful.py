@@ -19,7 +19,7 @@ from ..._protocol.policy import Outcome, Visit
 from ..._protocol.visit import visit_recorded
 from .. import internals
 from ..internals import StateWrite
-from ..updates import Change
+from ..updates import PARENTS, Change
 from . import once, trace
 from .changes import Before, Note, Update, is_conversation, put_back, without_fields
 
@@ -78,7 +78,7 @@ class Faithful:
         """The result to store, and what goes beside it."""
         notes: list[Note] = []
 
-        def reduce(update: Update, is_own: bool) -> Update:
+        def reduce(update: Update, whose: str | None) -> Update:
             note: dict[str, Any] = {}
             if self._before:
                 update, note = self._before.left_out_of(update, keeps_fields=self._has_follow_ups)
@@ -120,9 +120,11 @@ class Faithful:
             return result
         named = itertools.count()
 
-        def for_this_state(update: Update, is_own: bool) -> Update:
-            kept = {field: value for field, value in update.items() if not (is_own and field in held)}
-            return self._with_ids(kept, f"{outcome.key} {next(named)}") if self._is_node and is_own else kept
+        def for_this_state(update: Update, whose: str | None) -> Update:
+            if whose is None:
+                return update
+            kept = {field: value for field, value in update.items() if f"{whose}{field}" not in held}
+            return self._with_ids(kept, whose, f"{outcome.key} {next(named)}") if self._is_node else kept
 
         return self._each_update(result, for_this_state)
 
@@ -137,7 +139,7 @@ class Faithful:
     def _made_whole(self, result: Any, beside: Mapping[str, Any]) -> Any:
         if not (notes := list(beside.get("left_out", ()))):
             return result
-        return self._each_update(result, lambda update, is_own: put_back(update, notes.pop(0), self._given))
+        return self._each_update(result, lambda update, whose: put_back(update, notes.pop(0), self._given))
 
     def _held(
         self, own: trace.Trace, outcome: Outcome, side_writes: list[StateWrite], beside: Mapping[str, Any]
@@ -147,9 +149,10 @@ class Faithful:
         stored, notes = self._kept if has_acted else (outcome.result, beside.get("left_out", ()))
         of_each = iter(notes)
 
-        def collect(update: Update, is_own: bool) -> Update:
-            changed = without_fields(update, next(of_each, {}))
-            writes.extend(write for write in changed.items() if is_own and (self._is_node or not _is_reply(write[1])))
+        def collect(update: Update, whose: str | None) -> Update:
+            for field, value in without_fields(update, next(of_each, {})).items():
+                if whose is not None and (self._is_node or not _is_reply(value)):
+                    writes.append((f"{whose}{field}", value))
             return update
 
         self._each_update(stored, collect)
@@ -158,18 +161,21 @@ class Faithful:
             return ()
         held = yield from once.give(visit, outcome.key or "", own, adding, self._call_id, has_acted=has_acted)
         if held.fields and not held.is_sure and self._is_node:
+            field = min(held.fields).removeprefix(PARENTS)
             raise StaleFlag(
                 f"{visit.label} is done, and was not repeated. But this thread may have its update to "
-                f"{min(held.fields)!r} already, and that field's reducer would count it twice, so the run stopped. "
+                f"{field!r} already, and that field's reducer would count it twice, so the run stopped. "
                 "Add a Flags field to the state, and name it in the guard's flag=. It says exactly which updates a "
                 "thread has from then on. To finish this job, run it on a new thread, which replays it."
             )
         return held.fields
 
-    def _with_ids(self, update: Update, seed: str) -> Update:
+    def _with_ids(self, update: Update, whose: str, seed: str) -> Update:
         """Each message gets the same id in every replay, so that a thread which has it already does not get another."""
+        assert self._trace is not None
         for field, value in update.items():
-            if internals.merges_messages(self._channels.get(field)) and internals.overwritten_with(value) is value:
+            channel = once.channel_of(self._trace.task.frame, f"{whose}{field}")
+            if internals.merges_messages(channel) and internals.overwritten_with(value) is value:
                 with contextlib.suppress(ValueError, NotImplementedError):  # the reducer will say what is wrong
                     update[field] = _named(value, f"{seed} {field}")
         return update

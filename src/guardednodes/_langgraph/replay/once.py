@@ -26,6 +26,7 @@ from ..flag import FlagChannel, FlagsChannel
 from ..internals import Frame, StateWrite
 from ..runs import run_of
 from ..schemas import takes_several
+from ..updates import PARENTS
 from .trace import Trace, within
 
 GIVEN = "given/"  # a mark's id is this, the entry's id, and a digest of the key and the thread
@@ -48,11 +49,17 @@ class Held(NamedTuple):
     is_sure: bool = True
 
 
+def channel_of(frame: Frame, field: str) -> Any:
+    if field.startswith(PARENTS):
+        return frame.parents_channels().get(field.removeprefix(PARENTS))
+    return frame.channels.get(field)
+
+
 def adding_up(frame: Frame, writes: Sequence[StateWrite]) -> dict[str, list[Any]]:
     """The writes that would count twice if they were made twice, by field. Messages have ids, which prevent that."""
     found: dict[str, list[Any]] = {}
     for field, value in writes:
-        channel = frame.channels.get(field)
+        channel = channel_of(frame, field)
         if channel is None or not takes_several(channel) or isinstance(channel, FlagChannel | FlagsChannel):
             continue
         if not internals.merges_messages(channel):
@@ -69,7 +76,7 @@ def give(
     is_certain = not (frame.is_a_call or any(it.effect for it in within(trace.task, trace.outer)))
     run, at = run_of(loop), place("", visit.origin)
     assert at is not None
-    found = {field: _digest(frame.channels[field]) for field in writes} if visit.held is None else {}
+    found = {field: _digest(channel_of(frame, field)) for field in writes} if visit.held is None else {}
     root = at.root_checkpoint, at.root_task
     me = Giver(f"{info.task_id} {call_id}", info.checkpoint_id, is_certain, *root, run.token, found)
     id = f"{GIVEN}{visit.id}/{hashlib.sha256(ascii([key, visit.thread_id or run.token]).encode()).hexdigest()[:32]}"
@@ -84,9 +91,7 @@ def give(
             if is_certain and any(it.is_certain and it.checkpoint == me.checkpoint for it in givers):
                 return Held(writes.keys())
             if suspect := (yield from _may_have(givers, me, writes, frame, loop)):
-                # A second copy does no harm where it changes nothing, as when dicts are merged.
-                held = [it for it in suspect if not changes_nothing(frame.channels[it], writes[it], after=writes[it])]
-                return Held(held, is_sure=False)
+                return Held([it for it in suspect if _counts_twice(channel_of(frame, it), writes[it])], is_sure=False)
             kept = [it for it in givers if it.found or it.root_checkpoint == me.root_checkpoint]
             mark = Mark(id, to_json([*kept, me]), is_conditional=True, old=old)
             if (yield Write("mark", marks=[mark], sync=False)) is not None:
@@ -104,7 +109,7 @@ def _may_have(
     beside = [it for it in givers if it.root_checkpoint == me.root_checkpoint and it.root_task != me.root_task]
     if not (givers := [it for it in givers if it.found and it not in beside]):
         return []
-    found = me.found or {name: _digest(frame.channels[name]) for name in fields}
+    found = me.found or {name: _digest(channel_of(frame, name)) for name in fields}
     changed = [name for name, now in found.items() if not now or all(it.found.get(name) != now for it in givers)]
     if not changed:
         return []
@@ -141,6 +146,11 @@ def _digest(channel: Any) -> str | None:
     with contextlib.suppress(InvalidKey):
         return fingerprint([channel.get()] if channel.is_available() else [])[:16]
     return None
+
+
+def _counts_twice(channel: Any, values: list[Any]) -> bool:
+    """A second copy does no harm where it changes nothing, as when dicts are merged."""
+    return not changes_nothing(channel, values, after=values)
 
 
 def changes_nothing(channel: Any, values: list[Any], *, after: Sequence[Any] = ()) -> bool:

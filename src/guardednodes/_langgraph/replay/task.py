@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
@@ -26,15 +27,28 @@ class Task:
         self.visits: Counter[object] = Counter()  # how often each entry has been visited
         self.written: set[str] = set()  # the keys whose side writes have been made
         self.question: GraphInterrupt | None = None  # the first to leave a guard. Only one can be shown.
+        self._guards_place: int | None = None
         self.next = frame.count_answers_with(self)  # the answers before this place are used up
         self.handed_out = set(range(self.next))  # the places of those that `interrupt` has returned
 
     def __call__(self) -> int:
         with self.lock:
+            if self._guards_place is not None:
+                return self._guards_place
             if (place := self._route(self)) is None:
                 place, self.next = self.next, self.next + 1
             self.handed_out.add(place)
             return place
+
+    @contextlib.contextmanager
+    def asking_at(self, place: int) -> Iterator[None]:
+        """For a guard's own question, whose place it has found itself."""
+        with self.lock:
+            self._guards_place = place
+            try:
+                yield
+            finally:
+                self._guards_place = None
 
     @property
     def answers(self) -> list[Any]:

@@ -13,7 +13,9 @@ from langgraph.errors import GraphInterrupt, ParentCommand, is_invalid_resume
 from langgraph.runtime import RunControl, Runtime
 from langgraph.types import interrupt
 
+from ..._drivers import scope
 from ..._model.changes import Mark
+from ..._model.entry import Entry
 from ..._model.errors import LedgerError, Returned
 from ..._model.stops import stops_on
 from ..._protocol.ops import LOOK_AGAIN, Act, Ask, Call, Op, Read, Seen, Steps, Write, call, relayed
@@ -51,6 +53,9 @@ class Trace:
         self.running: Act | Call | None = None
         self.writes: list[StateWrite] = []  # the side writes of the effect's last attempt
         self._all_writes: list[StateWrite] = []  # those of undos and promotes too
+        self._entry = ""  # of the last intent
+        # Its mark would be rolled back at each question, so the guard around it keeps its positions.
+        self._is_in_transaction = scope.open_transaction() is not None
         self._is_loaded = self._has_acted = self._has_counted = False
 
     def follow(self, steps: Steps[T]) -> Steps[T]:
@@ -93,8 +98,10 @@ class Trace:
                 self.writes = [*self.writes, *writes]
 
     def _carry_out(self, op: Op) -> Steps[Any]:
-        if type(op) is Read:
+        if type(op) is Read and not self._is_in_transaction:
             return (yield from self._read(op))
+        if type(op) is Write and op.step == "intent":
+            self._entry = op.changes[0].old.id
         if type(op) is not Act and type(op) is not Call:
             return (yield op)
         if type(op) is Act:
@@ -176,10 +183,12 @@ class Trace:
         """The name of the user's code that is running under it, where its positions are kept."""
         if (op := self.running) is None or self.positions is None:
             return None
-        if type(op) is Act:
-            return op.name
-        function = getattr(op.function, "func", op.function)
-        return str(getattr(function, "__qualname__", type(function).__qualname__))
+        if type(op) is Act:  # one rollback may run the same undo for several entries
+            entry = op.transaction.intent.old.id if op.transaction else self._entry
+            return op.name if op.name == self.effect else f"{op.name} {entry}"
+        function, given = getattr(op.function, "func", op.function), getattr(op.function, "args", ())
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        return " ".join([name, *(it.id for it in given if isinstance(it, Entry))])
 
 
 def current() -> Trace | None:
@@ -233,7 +242,7 @@ def ask(op: Ask) -> Any:
     """Interrupt until a reply echoes the question's token. It may be anywhere among the task's answers."""
     if (task := running_task()) is None:
         return None
-    positions = trace.positions if (trace := current()) and trace.task is task else None
+    positions = next((it.positions for it in within(task, current()) if it.positions), None)
     question = op.question
     with task.lock:
         _require_alone(task)
@@ -247,10 +256,8 @@ def ask(op: Ask) -> Any:
             return verdict
         is_asked_again = place > (positions.first_place if positions else 0)
         hint = {"hint": HINTS[question["kind"]]} if is_asked_again else {}
-        try:
+        with task.asking_at(place):
             return interrupt({**question, **hint}, response_schema=op.schema)
-        finally:
-            task.next = place
 
 
 def _reply_to(op: Ask, answers: Sequence[Any]) -> tuple[int, Any] | None:
