@@ -21,7 +21,7 @@ from support.processes import eventually
 from guardednodes import Applied, NotApplied, SQLiteLedger, answer, arecover, recover
 
 from .build import Builder
-from .spec import Effect, Fan, Guarded, Plain, Sub, Tools, among, runs_side_by_side
+from .spec import Effect, Fan, Guarded, InTask, Plain, Sub, Tools, among, runs_side_by_side
 from .world import DiskSaver, World, answer_to
 
 OSLO = {"city": "Oslo"}
@@ -148,7 +148,7 @@ class Play:
             return self.recover(thread, ending)
         if move == "fork":
             return self.fork(thread)
-        is_bare = move == "bare" and len(ending.questions) == 1 and not runs_side_by_side(self.program)
+        is_bare = move == "bare" and len(ending.questions) == 1 and not self._may_ask_two_at_once()
         if move == "resubmit" or not self._can_resume(thread, ending, is_bare):
             return self.submit(thread)
         if not ending.questions or move in ("resume", "recover"):
@@ -163,6 +163,11 @@ class Play:
         if is_own and [it.value for it in ended.questions] == [question.value]:
             raise Difference("asked again", question.value)
         return ended._replace(questions=ending.questions[:1]) if ended.error == "mistyped" else ended
+
+    def _may_ask_two_at_once(self):
+        """LangGraph then refuses a bare answer, even if it shows only one of them."""
+        in_calls = any(among(it.calls, InTask) for it in among(self.program, Tools) if len(it.calls) > 1)
+        return in_calls or runs_side_by_side(self.program)
 
     def _reply(self, question):
         if not isinstance(value := question.value, dict):

@@ -8,7 +8,7 @@ from .generate import generate
 from .planted import RULES
 from .play import Difference, check
 from .shrink import difference_in, report, shrink
-from .spec import Effect, Guarded, InTask, Program
+from .spec import Effect, Guarded, InTask, Plain, Program, Sub
 
 BATCH, QUICK, ALL = 20, 60, 700
 
@@ -42,3 +42,13 @@ def test_a_failure_shrinks_and_prints_as_a_test(monkeypatch):
 
 def test_a_card_that_is_pushed_in_an_effects_task_is_there_on_a_fork():
     check(Program((Guarded(Effect("e1", steps=(InTask("t2", (Effect("e3", pushes=True),)),))),), then=("fork",)))
+
+
+def test_a_drain_lets_a_graph_end_that_an_effect_runs_in_a_task():
+    effect = Effect("e1", steps=(InTask("t2", (Sub("g3", (Plain("n4"),)),)),))
+    check(Program((Guarded(effect),), faults=(("e1", "drain"),)))
+
+
+def test_a_thread_whose_handler_raised_again_has_not_gone_on_though_nothing_of_that_step_was_saved():
+    node = Guarded(Effect("e1", gate=True), handler="raises it again")
+    check(Program((node,), durability="exit", faults=(("e1", "lost"),), moves=("recover",)))

@@ -89,6 +89,14 @@ def test_a_settled_charge_is_not_sent_down_its_failure_path(raises_it_again, ord
     assert (far.effects, list(orders.ledger.check())) == (["A", "email A"], [])
 
 
+def test_a_thread_whose_handler_has_dealt_with_the_error_has_gone_on(orders):
+    graph = chain(orders.charge(), checkpointer=orders.checkpointer, error_handler=lambda state: {"receipt": "none"})
+    orders.far.after.append(ConnectionError())
+    orders.run(graph)
+    orders.settle()
+    assert (outcomes(orders.recover(graph)), list(orders.ledger.check())) == ({"A": "gone_on"}, [])
+
+
 @SYNC
 def test_another_tasks_open_question_holds_the_thread(orders, far):
     def review(state):

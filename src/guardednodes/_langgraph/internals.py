@@ -204,6 +204,13 @@ class Frame:
                 put.droppable.setdefault(self.id, []).extend(value for _, value in writes)
 
     @pinned
+    def config_for_calls(self) -> RunnableConfig:
+        """The one from which its `@task`s get theirs."""
+        task = self._loop.tasks.get(self.id)
+        config: RunnableConfig = task.config if task else {}
+        return config
+
+    @pinned
     def given_to_node(self) -> tuple[Any, Any]:
         """The runnable of this task's node, if it has one, and the task's input."""
         task = self._loop.tasks.get(self.id)
@@ -308,6 +315,11 @@ def own_metadata(saved: Mapping[str, Any], *, but: Collection[str]) -> dict[str,
 def runnable_of(node: Any) -> Any:
     """What a compiled graph's node runs."""
     return node.bound
+
+
+@pinned
+def has_handler(graph: Any, node: str) -> bool:
+    return node in graph.node_error_handler_map
 
 
 def function_of(runnable: object) -> Any:

@@ -123,7 +123,8 @@ class Trace:
         return value
 
     def _prepare_for_effect(self) -> None:
-        for configurable in (internals.configurable(), *(it.get("configurable", {}) for it in self.configs)):
+        for config in (internals.config(), self.task.frame.config_for_calls(), *self.configs):
+            configurable = config.get("configurable", {})
             if internals.is_of_task(configurable, self.task.frame):
                 internals.wrap_writes_and_runtime(configurable, partial(_Writer.around, self.task), _with_late_drain)
 

@@ -71,15 +71,18 @@ class Position:
         saved = self.saved
         while saved and saved.parent_config and saved.checkpoint["id"] > stop.root_checkpoint:
             if saved.parent_config["configurable"]["checkpoint_id"] == stop.root_checkpoint:
-                return saved.metadata.get("source") == "loop" and not self._handler_failed(saved.parent_config)
+                return saved.metadata.get("source") == "loop" and self._was_handled(stop, saved.parent_config)
             saved = self._load(saved.parent_config)
         return False
 
-    def _handler_failed(self, config: Any) -> bool:
-        """LangGraph ends a step whose error handler raises the node's own error again, though nothing was handled."""
-        tasks = Step(saved).tasks.values() if (saved := self._load(config)) else ()
-        unhandled = (task for task in tasks if task.error and not (task.has_handler or task.has_output))
-        return any(task.has_handler for task in tasks) and any(unhandled)
+    def _was_handled(self, stop: Stop, config: Any) -> bool:
+        """LangGraph ends a step even if its error handler raises the node's error again, so look for a result."""
+        if not any(internals.has_handler(self.graph, name) for name, _ in internals.path_of(stop.namespace)[:1]):
+            return True
+        tasks = Step(saved).tasks if (saved := self._load(config)) else {}
+        own = tasks.get(stop.root_task, internals.SavedTask())
+        unhandled = (task for task in tasks.values() if task.error and not (task.has_handler or task.has_output))
+        return own.has_output or (own.has_handler and not any(unhandled))
 
     def _is_at_rest(self) -> bool:
         return not self.state.tasks or (bool(self.state.interrupts) and not any(it.error for it in self.state.tasks))
