@@ -51,7 +51,7 @@ class Positions:
         self.subgraphs = self.least_subgraphs = 0
 
     def load(self, text: str) -> None:
-        """A question that was never shown, or that another has replaced unanswered, has no place."""
+        """A question has no place if another was shown instead, as in a `ToolNode`, or has replaced it unanswered."""
         self._stored = self.was = was = Used(*json.loads(text))
         self._is_shown = bool(was.question) and was.question == _digest(self._task.frame.last_questions())
         if was.is_open and not self._is_shown:

@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from langgraph.errors import GraphInterrupt
-
 from .. import internals
 
 counting = threading.RLock()  # held while a task's counters are replaced, or one that tasks' retries share moves
@@ -26,7 +24,6 @@ class Task:
         self.busy: set[object] = set()  # the guarded tool calls that are under way
         self.visits: Counter[object] = Counter()  # how often each entry has been visited
         self.written: set[str] = set()  # the keys whose side writes have been made
-        self.question: GraphInterrupt | None = None  # the first to leave a guard. Only one can be shown.
         self._guards_place: int | None = None
         self.next = frame.count_answers_with(self)  # the answers before this place are used up
         self.handed_out = set(range(self.next))  # the places of those that `interrupt` has returned

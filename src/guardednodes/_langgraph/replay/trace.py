@@ -169,11 +169,10 @@ class Trace:
             with contextlib.suppress(LedgerError):  # the caller must still get its own error
                 yield from self._keep(self._leave())
             return error
-        with task.lock:  # calls that run side by side all raise the first question, so it is the one that is shown
-            first = task.question = task.question or error
-            text = positions.leave_asking([it.value for it in error.args[0]]) if first is error else self._leave()
+        with task.lock:
+            text = positions.leave_asking([it.value for it in error.args[0]])
         yield from self._keep(text)
-        return first
+        return error
 
     def _keep(self, text: str | None) -> Steps[None]:
         if text is not None and self.positions:
