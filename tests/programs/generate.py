@@ -5,6 +5,7 @@ It leaves out what LangGraph itself gets wrong with no guard in the program:
 - A retry numbers a node's own `@task`s and subgraphs afresh, and a resume does not.
 - Calls that run side by side in one task race for those numbers, and unguarded ones for its answers.
 - A `checkpointer=True` subgraph has one namespace, however often it is run at once or in a loop.
+- A `@task`'s side writes are lost if its node ends, and its step does not. `play.py` does not compare those.
 - An error in a router, or in an error handler beside other tasks, leaves its step in a state that no resume finishes.
 """
 

@@ -325,6 +325,8 @@ class Play:
     def _compare(self, thread):
         program, values, who = self.program, self.state(thread).values, thread.split()[0]
         settled = [it for it in among(program, Effect) if [it.name] in self.world.rows("settled")]
+        if runs_side_by_side(program):  # LangGraph loses a `@task`'s writes if its node ends before its step
+            settled += among(program, InTask)
         excused = {it.name + item for it in among(tuple(settled), Effect) for item in ("", *"12ab")}
         found, right = (outcome_of(program, it, excused) for it in (values, self.reference))
         if found != right:
