@@ -454,3 +454,29 @@ def test_the_resumed_run_has_each_setting_as_it_was_passed_and_its_metadata_need
     orders.settle()
     rows = [orders.recover(graph, config=it) for it in (None, {"configurable": {"__api_key": "made-up"}})]
     assert ([row.outcome for (row,) in rows], seen) == (["redeliver", "resumed"], [(settings, "ann")])
+
+
+def test_a_bare_approval_is_the_guards_though_a_kill_kept_that_from_being_saved(far, opener, tmp_path):
+    class Slow(SqliteSaver):
+        def put_writes(self, config, writes, *args):
+            if [value for _, value in writes] != [None]:
+                super().put_writes(config, writes, *args)
+
+    def graph_on(saver):
+        orders = Orders(far, opener(), Mode("sync"), saver)
+        charge = orders.charge(recovery=Irreversible(confirm=True), request="order_id")
+        return orders, charge, orders.graph(lambda state: charge(state) and far.send(interrupt("Close the account?")))
+
+    def work():
+        with Slow.from_conn_string(str(tmp_path / "threads.db")) as saver:
+            graph = graph_on(saver)[2]
+            (gate,) = graph.invoke({"order_id": "A"}, thread("A"))["__interrupt__"]
+            far.before.append(lambda: eventually(lambda: len(saver.get_tuple(thread("A")).pending_writes) > 1))
+            far.after.append(die)
+            graph.invoke(Command(resume=answer(gate, True)), thread("A"))
+
+    run_until_killed(work)
+    with SqliteSaver.from_conn_string(str(tmp_path / "threads.db")) as saver:
+        orders, charge, graph = graph_on(saver)
+        orders.settle()
+        assert_asks_next(orders, graph, "Close the account?", ["A"], guards=[charge])

@@ -107,9 +107,11 @@ def _is_pending(at: Position, stop: Stop) -> bool:
 
 
 def _is_used(at: Position, step: Step) -> bool:
-    """Whether a task has had its bare answer. `recover` then strikes that out, as a guard does with its own."""
-    saved = (answer for it in at.steps for task in it.tasks.values() for answer in task.answers)
-    return not step.namespace and step.bare_answer in saved
+    """Whether a task has had its bare answer, or it is for a guard, which can ask again. `recover` strikes it out."""
+    tasks, answer = [task for it in at.steps for task in it.tasks.values()], step.bare_answer
+    tokens = [it.value["question"] for task in tasks for it in task.questions if is_question(it.value)]
+    is_for_a_guard = isinstance(answer, dict) and answer.get("question") in tokens
+    return not step.namespace and (is_for_a_guard or any(answer in task.answers for task in tasks))
 
 
 def _is_past_breakpoints(at: Position, step: Step, stops: Sequence[Stop]) -> bool:
