@@ -1,4 +1,4 @@
-"""A replay and an undo get the types that a checkpoint would give, and no others.
+"""A replay gets the types that the effect returned. Stored data alone never makes strict mode load a class.
 
 These hold in both of LangGraph's modes. `test_states.py` runs them again with `LANGGRAPH_STRICT_MSGPACK=true`.
 """
@@ -44,6 +44,11 @@ class Stranger:
     id: str
 
 
+@dataclasses.dataclass
+class Unnamed:
+    id: str
+
+
 class Pair(NamedTuple):
     left: int
 
@@ -80,11 +85,20 @@ def alone(node):
     return StateGraph(State).add_node("it", node).add_edge(START, "it").compile(InMemorySaver())
 
 
-def test_a_replay_gives_what_a_checkpoint_does(charge, mode):
-    mode.invoke(graph := alone(charge), {"order_id": "A"}, thread())
+def test_a_replay_gives_what_the_effect_returned(charge, mode):
+    first = mode.invoke(graph := alone(charge), {"order_id": "A"}, thread())
     replayed = mode.invoke(graph, {"order_id": "A"}, thread("other"))
-    assert repr(replayed) == repr(graph.get_state(thread()).values)
-    assert replayed["receipt"] == UPDATE["receipt"] and isinstance(replayed["anything"], dict) == IS_STRICT
+    assert repr(replayed) == repr(first) == repr({"order_id": "A", **UPDATE})
+
+
+def test_a_class_that_only_the_ledger_names_loads_as_from_a_checkpoint(mode, tmp_path):
+    def worker(fn):
+        return alone(guarded_node(mode.fn(fn), name="it", key="order_id", ledger=SQLiteLedger(tmp_path / "effects.db")))
+
+    mode.invoke(first := worker(lambda state: {"anything": Unnamed("u")}), {"order_id": "A"}, thread())
+    replayed = mode.invoke(worker(lambda state: pytest.fail("repeated")), {"order_id": "A"}, thread())
+    assert replayed == first.get_state(thread()).values
+    assert replayed["anything"] == ({"id": "u"} if IS_STRICT else Unnamed("u"))
 
 
 @pytest.mark.parametrize("by", ["rollback", "mirror"])
