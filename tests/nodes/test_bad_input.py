@@ -54,7 +54,7 @@ def effect(state: Order):
         ({"on_change": "keep"}, "needs request="),
         ({"not_applied": ValueError()}, "exception classes or a predicate"),
         ({"not_applied": int}, "exception classes or a predicate"),
-        ({"not_applied": GraphInterrupt, "on_doubt": "interrupt"}, "would reach the effect"),
+        ({"not_applied": GraphInterrupt, "on_doubt": "interrupt"}, "Ask in the pure half"),
         ({"flag": None, "on_skip": print}, "on_skip= needs flag="),
         ({"trust_flag": "yes"}, "True or False"),
         ({"dedupe_for": DAY}, "Did you mean dedupes_for="),
