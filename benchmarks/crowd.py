@@ -79,7 +79,9 @@ def _jobs(setting: Setting) -> dict[str, Job]:
     with launching_dbos(setting):
         workflow = DBOS.workflow()(_in_turn(setting, DBOS.step()(act)))
     return {
-        "guardednodes": _in_turn(setting, guarded_node(act, name="bench.crowd", key="order_id", ledger=ledger)),
+        "guardednodes": _in_turn(
+            setting, guarded_node(act, name="bench.crowd", key="order_id", request=(), ledger=ledger)
+        ),
         "exactly-once": _in_turn(setting, once(once_store(setting), key=lambda state: state["order_id"])(act)),
         "@task": lambda keys: invoke(keys, {"configurable": {"thread_id": keys[0]}}, durability="sync"),
         "DBOS": workflow,

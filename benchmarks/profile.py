@@ -43,7 +43,7 @@ class Stopwatch:
 
 def _arms(label: str, setting: Setting) -> dict[str, Callable[[], list[float]]]:
     ledger = setting.stack.enter_context(open_ledger(setting.location("profile")))
-    node = guarded_node(setting.effect, name="bench.profile", key="order_id", ledger=ledger)
+    node = guarded_node(setting.effect, name="bench.profile", key="order_id", request=(), ledger=ledger)
     watch, done = Stopwatch(ledger), orders()
     setting.each(node, done)
     arms = {

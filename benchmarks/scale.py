@@ -42,7 +42,7 @@ class Filled:
         self._where = [setting.location(f"scale-{size}"), *(["--schema", f"s{size}"] if setting.url else [])]
         ledger = setting.stack.enter_context(open_ledger(self._where[0], schema=f"s{size}" if setting.url else None))
         self._ledger = ledger
-        self.node = guarded_node(effect, name="bench.charge", key="order_id", ledger=ledger)
+        self.node = guarded_node(effect, name="bench.charge", key="order_id", request=(), ledger=ledger)
         self.node({"order_id": 0})
         db: Any = psycopg.connect(setting.url) if setting.url else sqlite3.connect(self._where[0])
         with contextlib.closing(db):
@@ -83,7 +83,7 @@ class Filled:
         return first, replay
 
     def leave_doubts(self) -> None:
-        node = guarded_node(lambda state: 1 / 0, name="bench.doubt", key="order_id", ledger=self._ledger)
+        node = guarded_node(lambda state: 1 / 0, name="bench.doubt", key="order_id", request=(), ledger=self._ledger)
         for number in range(OPEN):
             with contextlib.suppress(ZeroDivisionError):
                 node({"order_id": number})

@@ -33,7 +33,9 @@ def _arms(setting: Setting) -> dict[str, Callable[[], list[float]]]:
         db.execute(insert, [state["order_id"]])
         db.commit()
 
-    @guarded_node(name="bench.pay", key="order_id", ledger=setting.enter(open_ledger(location)), transaction=True)
+    @guarded_node(
+        name="bench.pay", key="order_id", request=(), ledger=setting.enter(open_ledger(location)), transaction=True
+    )
     def guarded(state: Any) -> None:
         current_connection().execute(insert, [state["order_id"]])
 

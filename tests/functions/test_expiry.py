@@ -94,4 +94,10 @@ def test_expiry_needs_a_ledger_and_has_no_place_in_a_plan(ledger):
     with pytest.raises(GuardConfigError, match="needs ledger="):
         guarded_node(alert, flag="sent", expires_after=DAY)
     with pytest.raises(PlanError, match="expires_after"):
-        Plan([guarded_node(alert, name="a", key="id", ledger=ledger, expires_after=DAY, recovery=Irreversible())])
+        Plan(
+            [
+                guarded_node(
+                    alert, name="a", key="id", request=(), ledger=ledger, expires_after=DAY, recovery=Irreversible()
+                )
+            ]
+        )

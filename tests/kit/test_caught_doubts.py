@@ -75,7 +75,7 @@ def test_a_loop_may_set_the_doubtful_order_aside(pay, label):
 def test_a_doubt_may_be_routed_to_a_rollback(ledger, try_to_pay):
     release = Reversible(lambda entry: Path("held").unlink(missing_ok=True), repeatable=True)
 
-    @guarded_node(name="hold", key="order_id", ledger=ledger, recovery=release)
+    @guarded_node(name="hold", key="order_id", request=(), ledger=ledger, recovery=release)
     def hold(state):
         Path("held").touch()
 

@@ -66,7 +66,7 @@ def test_each_mistake_is_found(world):
     assert [finding.code for finding in check_graph(beside_its_mirror.add_edge(START, "b"))] == ["never-committed"]
     assert found(world.step("a", flag="typo")) == [("missing-flag", "a")]
     assert found(a, world.step("c", flag="a")) == [("shared-flag", "c")]
-    assert found(a, guarded_node(lambda state: None, name="a", key="order_id", ledger=world.ledger)) == [
+    assert found(a, guarded_node(lambda state: None, name="a", key="order_id", request=(), ledger=world.ledger)) == [
         ("shared-name", "<lambda>")
     ]
     assert found(a, cache_policy=CachePolicy()) == [("cached", "a")]
@@ -139,7 +139,10 @@ def test_a_flag_that_may_be_unset(ledger):
     assert "unset-flag" not in codes(with_flags.add_conditional_edges(START, without, ["charge"]))
     assert (sending(charge, without), sending(charge, carrying)) == (["crash-window", "unset-flag"], ["crash-window"])
     assert (
-        sending(guarded_node(lambda state: None, flag="charged", name="n", key="order_id", ledger=ledger), without)
+        sending(
+            guarded_node(lambda state: None, flag="charged", name="n", key="order_id", request=(), ledger=ledger),
+            without,
+        )
         == []
     )
 
@@ -161,7 +164,7 @@ def next_month(state):
     ],
 )
 def test_a_flag_whose_key_changes_in_a_loop(step, flag, month, is_found, ledger):
-    charge = guarded_node(lambda state: None, flag="charged", name="dues", key="month", ledger=ledger)
+    charge = guarded_node(lambda state: None, flag="charged", name="dues", key="month", request=(), ledger=ledger)
     builder = StateGraph(TypedDict("state", {"month": month, "tries": int, "charged": flag}))
     builder.add_sequence([("step", step), ("charge", charge)])
     assert codes(builder) == []
@@ -172,7 +175,9 @@ def test_a_flag_whose_key_changes_in_a_loop(step, flag, month, is_found, ledger)
 
 
 def test_two_guards_may_share_a_flags(ledger):
-    nodes = [(it, guarded_node(lambda state: None, flag="done", name=it, key="id", ledger=ledger)) for it in "ab"]
+    nodes = [
+        (it, guarded_node(lambda state: None, flag="done", name=it, key="id", request=(), ledger=ledger)) for it in "ab"
+    ]
     assert codes(StateGraph(TypedDict("state", {"id": str, "done": Flags})).add_sequence(nodes)) == []
 
 

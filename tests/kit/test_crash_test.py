@@ -319,7 +319,7 @@ def test_a_compiled_graph_is_left_as_it_was_and_a_factory_can_be_sandboxed(tmp_p
     def charge(state):
         far(Path()).send("A", current_key(), dedupe=True)
 
-    charge = guarded_node(charge, name="pay", key="order_id", ledger=production, dedupes_for=DAY)
+    charge = guarded_node(charge, name="pay", key="order_id", request=(), ledger=production, dedupes_for=DAY)
     graph = chain(charge).builder.compile(saver, interrupt_before=["charge"]).with_config(recursion_limit=9)
     case = {"only": "kill after @ pay effect #1", "observe": charges}
     assert crash_test(graph, ORDER, **case).ok and graph.checkpointer is saver

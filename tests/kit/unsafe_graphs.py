@@ -176,7 +176,7 @@ def a_far_end_that_ignores_keys(ledger, fixed):
 
 @unsafe("repeated", "charge", "with every call")
 def two_calls_and_one_key(ledger, fixed):
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, dedupes_for=DAY)
+    @guarded_node(name="shop.charge", key="order_id", request=(), ledger=ledger, dedupes_for=DAY)
     def charge(state):
         send("A", with_key=True)
         far().send("B", f"{current_key()}/receipt", dedupe=fixed)
@@ -204,7 +204,9 @@ def a_short_in_flight_for_when_async(ledger, fixed):
     async def find(entry):
         return look_up(entry)
 
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, reconcile=find, in_flight_for=DAY * fixed)
+    @guarded_node(
+        name="shop.charge", key="order_id", request=(), ledger=ledger, reconcile=find, in_flight_for=DAY * fixed
+    )
     async def charge(state):
         far().send("A", current_key())
 
@@ -237,7 +239,7 @@ def the_second_of_two_effects(ledger, fixed):
     def upsert(state):
         far().send("A", "A", dedupe=True)
 
-    @guarded_node(name="shop.mail", key="order_id", ledger=ledger, dedupes_for=DAY)
+    @guarded_node(name="shop.mail", key="order_id", request=(), ledger=ledger, dedupes_for=DAY)
     def mail(state):
         send("B", with_key=fixed)
 
@@ -312,7 +314,7 @@ def a_transaction_that_also_sends(ledger, fixed):
         with contextlib.closing(sqlite3.connect("shop.db")) as database:
             return {"rows": database.execute("SELECT * FROM invoices").fetchall(), "sent": far().effects}
 
-    @guarded_node(name="shop.invoice", key="order_id", ledger=ledger, transaction=True)
+    @guarded_node(name="shop.invoice", key="order_id", request=(), ledger=ledger, transaction=True)
     def invoice(state):
         current_connection().execute("INSERT INTO invoices VALUES (?)", [state["order_id"]])
         if not fixed:
@@ -355,7 +357,15 @@ def an_idle_undo_of_a_write_that_can_be_repeated(ledger, fixed):
     def is_held(entry):
         return Applied() if Path("held").exists() else NotApplied()
 
-    @guarded_node(name="shop.hold", key="order_id", ledger=ledger, recovery=release, reconcile=is_held, dedupes_for=DAY)
+    @guarded_node(
+        name="shop.hold",
+        key="order_id",
+        request=(),
+        ledger=ledger,
+        recovery=release,
+        reconcile=is_held,
+        dedupes_for=DAY,
+    )
     def hold(state):
         Path("held").touch()
 
@@ -428,6 +438,7 @@ def a_reconcile_that_gives_no_result(ledger, fixed):
     @guarded_node(
         name="shop.charge",
         key="order_id",
+        request=(),
         ledger=ledger,
         reconcile=(lambda it: far().reconcile(it)) if fixed else look_up,
     )
@@ -448,7 +459,7 @@ def an_async_node_behind_an_error_handler(ledger, fixed):
     def handler(state):
         pass
 
-    guard = guarded_node(name="shop.mail", key="order_id", ledger=ledger, dedupes_for=DAY)
+    guard = guarded_node(name="shop.mail", key="order_id", request=(), ledger=ledger, dedupes_for=DAY)
     builder = StateGraph(Order).add_node(
         "mail", guard(mail) if fixed else mail, error_handler=None if fixed else handler
     )

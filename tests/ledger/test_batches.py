@@ -71,7 +71,7 @@ def test_no_effect_starts_before_a_synced_commit_has_its_intent(mode, opener, co
         started.append(state["n"])
         early.append(len(started) > synced or not list(reader.entries(status="running")))
 
-    started, node = [], guarded_node(mode.fn(effect), name="many", key="n", ledger=ledger)
+    started, node = [], guarded_node(mode.fn(effect), name="many", key="n", request=(), ledger=ledger)
     at_once(mode, node, [{"n": n} for n in range(40)])
     if mode.is_async or "sqlite" in repr(ledger).lower():  # on Postgres, threads may go alone while it connects again
         assert not any(early)
@@ -124,7 +124,7 @@ def test_a_locked_entry_holds_up_only_its_own_call(far, opener, mode):
 def test_a_call_that_is_cancelled_on_its_way_to_the_ledger_leaves_no_doubt(turns, opener):
     ledger, sent = warm(opener()), []
 
-    @guarded_node(name="many", key="n", ledger=ledger)
+    @guarded_node(name="many", key="n", request=(), ledger=ledger)
     async def effect(state):
         sent.append(state["n"])
 
@@ -143,7 +143,9 @@ def test_a_call_that_is_cancelled_on_its_way_to_the_ledger_leaves_no_doubt(turns
 
 def test_text_and_bytes_of_any_kind_come_back_as_they_went(opener, mode):
     results = [{"text": "é\U0001f600 ? $1 %s \\", "data": bytes(range(256)) * size} for size in (1, 200, 1000)]
-    node = guarded_node(mode.fn(lambda state: results[len(state["id"]) - 3]), name="?", key="id", ledger=warm(opener()))
+    node = guarded_node(
+        mode.fn(lambda state: results[len(state["id"]) - 3]), name="?", key="id", request=(), ledger=warm(opener())
+    )
     states = [{"id": "é'" + "?" * size} for size in (1, 2, 3)]
     assert at_once(mode, node, states) == at_once(mode, node, states) == results
 

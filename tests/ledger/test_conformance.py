@@ -297,7 +297,7 @@ def test_many_async_effects_share_a_few_threads_and_keep_their_leases(opener):
     ledger, done, most = opener(lease=timedelta(seconds=2)), [], []
     before = threading.active_count()
 
-    @guarded_node(name="c", key="n", ledger=ledger)
+    @guarded_node(name="c", key="n", request=(), ledger=ledger)
     async def effect(state):
         await asyncio.sleep(2.5)
         most.append(threading.active_count() - before)

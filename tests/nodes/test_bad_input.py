@@ -112,7 +112,7 @@ def test_a_request_that_is_missing_or_opaque_stops_the_effect(state, far, ledger
 
 def test_a_call_that_lacks_an_argument_leaves_no_doubt(ledger):
     with pytest.raises(TypeError, match="config"):
-        guarded_node(lambda state, config: None, name="c", key="order_id", ledger=ledger)(ORDER)
+        guarded_node(lambda state, config: None, name="c", key="order_id", request=(), ledger=ledger)(ORDER)
     assert list(ledger.entries()) == []
 
 
@@ -129,7 +129,7 @@ def test_a_result_that_cannot_be_recorded_is_done_and_raises_until_one_is_suppli
         far.send("A")
         return result
 
-    node = guarded_node(mode.fn(charge), name="c", key="order_id", ledger=ledger)
+    node = guarded_node(mode.fn(charge), name="c", key="order_id", request=(), ledger=ledger)
     with pytest.raises(error, match="recorded as done"):
         mode.call(node, ORDER)
     with pytest.raises(LedgerError, match="already done"):

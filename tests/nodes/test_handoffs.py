@@ -34,7 +34,7 @@ def test_it_is_done_with_its_flag_and_is_replayed_with_its_route(nested, mode, f
         subgraph.invoke(state)
         far.send("after the handoff")
 
-    graph = shop(guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", ledger=ledger))
+    graph = shop(guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", request=(), ledger=ledger))
     outer = StateGraph(Order).add_node("inner", graph).add_edge(START, "inner") if nested else graph.builder
     graph = outer.compile(checkpointer)
     ends = [mode.invoke(graph, ORDER, thread(id)) for id in "ttu"]

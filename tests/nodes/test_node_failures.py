@@ -128,7 +128,7 @@ def test_three_sends_with_three_keys_make_three_effects(mode, far, ledger, check
     def charge(item):
         far.send(item["order_id"])
 
-    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", ledger=ledger)
+    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", request=(), ledger=ledger)
     builder = StateGraph(Order).add_node(node)
     builder.add_conditional_edges(START, lambda state: [Send("charge", {"order_id": id}) for id in "ABC"])
     graph = builder.compile(checkpointer)
@@ -149,7 +149,7 @@ async def cancel_when(graph, started):
 def test_an_async_effect_that_is_cancelled_in_flight_is_in_doubt(far, ledger):
     started = threading.Event()
 
-    @guarded_node(name="c", key="order_id", ledger=ledger)
+    @guarded_node(name="c", key="order_id", request=(), ledger=ledger)
     async def charge(state):
         far.send("A")
         started.set()
@@ -171,7 +171,7 @@ def test_a_sync_effect_whose_run_is_cancelled_finishes_and_is_done(far, ledger):
 
 
 def test_cancellation_at_any_moment_neither_repeats_an_effect_nor_makes_a_doubt_of_an_unsent_one(far, ledger):
-    @guarded_node(name="c", key="order_id", ledger=ledger)
+    @guarded_node(name="c", key="order_id", request=(), ledger=ledger)
     async def charge(state):
         return {"receipt": far.send(state["order_id"])}
 
@@ -191,7 +191,7 @@ def test_cancellation_at_any_moment_neither_repeats_an_effect_nor_makes_a_doubt_
 
 
 def test_a_node_timeout_does_not_let_the_retry_send_again(far, ledger):
-    @guarded_node(name="c", key="order_id", ledger=ledger)
+    @guarded_node(name="c", key="order_id", request=(), ledger=ledger)
     async def charge(state):
         far.send("A")
         await asyncio.sleep(60)
@@ -219,7 +219,7 @@ def test_a_result_is_replayed_as_it_was(result, wanted, mode, far, ledger):
         far.send("A")
         return result
 
-    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", ledger=ledger)
+    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", request=(), ledger=ledger)
     for returned in (mode.call(node, ORDER), mode.call(node, ORDER)):
         assert repr(returned) == repr(wanted)
     assert far.effects == ["A"]
@@ -240,7 +240,7 @@ def test_the_function_is_renamed_between_crash_and_resume(mode, far, ledger):
         return {"receipt": far.send("again")}
 
     renamed = guarded_node(
-        mode.fn(take_payment), name="shop.charge", key="order_id", ledger=ledger, reconcile=far.reconcile
+        mode.fn(take_payment), name="shop.charge", key="order_id", request=(), ledger=ledger, reconcile=far.reconcile
     )
     assert mode.invoke(chain(renamed), ORDER)["receipt"] == "rcpt-1"
     assert far.effects == ["A"]

@@ -70,7 +70,7 @@ def test_dataclass_and_pydantic_state_in_and_out(schema, mode, far, ledger, chec
     def charge(state):
         return schema(order_id=state.order_id, receipt=far.send(state.order_id))
 
-    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", ledger=ledger)
+    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", request=(), ledger=ledger)
     graph = chain(node, schema=schema, checkpointer=checkpointer)
     for _ in range(2):  # a fresh input resets the flag
         state = mode.invoke(graph, schema(order_id="A"), thread())
@@ -111,7 +111,10 @@ def test_partials_methods_callable_objects_and_lambdas_that_return_a_coroutine(f
 
     client = Client()
     effects = [client.method, client, functools.partial(send, what="partial"), lambda state: client(state)]
-    nodes = [guarded_node(effect, name=f"n{n}", key="order_id", ledger=ledger) for n, effect in enumerate(effects)]
+    nodes = [
+        guarded_node(effect, name=f"n{n}", key="order_id", request=(), ledger=ledger)
+        for n, effect in enumerate(effects)
+    ]
     assert [node.__name__ for node in nodes] == ["method", "Client", "send", "<lambda>"]
     for _ in range(2):
         asyncio.run(chain(*nodes).ainvoke(ORDER))
@@ -145,7 +148,7 @@ def test_a_command_to_the_parent_is_replayed(mode, far, ledger, checkpointer):
     def charge(state):
         return Command(graph=Command.PARENT, update={"receipt": far.send("A")}, goto="ship")
 
-    inner = chain(guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", ledger=ledger))
+    inner = chain(guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", request=(), ledger=ledger))
     builder = StateGraph(Order).add_node("inner", inner).add_edge(START, "inner")
     graph = builder.add_node("ship", lambda state: {"attempts": state.get("attempts", 0) + 1}).compile(checkpointer)
     mode.invoke(graph, ORDER, thread())
@@ -199,7 +202,12 @@ def test_a_refusal_passes_its_update_on_with_the_flag_clear(level, mode, ledger)
         return NotApplied({"receipt": "declined"}) if len(keys) == 1 else {"receipt": "paid"}
 
     node = guarded_node(
-        mode.fn(charge), flag="charged", name="c", key="order_id", ledger=ledger if level == "ledger" else None
+        mode.fn(charge),
+        flag="charged",
+        name="c",
+        key="order_id",
+        request=(),
+        ledger=ledger if level == "ledger" else None,
     )
     assert mode.call(node, {**ORDER, "charged": False}) == {"receipt": "declined", "charged": False}
     assert mode.call(node, {**ORDER, "charged": False}) == {"receipt": "paid", "charged": True}
@@ -238,7 +246,7 @@ def test_an_effect_reached_from_a_pure_node_does_not_act(mode, far, ledger):
 
 def test_current_key_belongs_to_the_innermost_effect(ledger):
     inner = guarded_node(lambda state: {"key": current_key()}, flag="charged")
-    outer = guarded_node(lambda state: inner({"charged": False}), name="c", key="order_id", ledger=ledger)
+    outer = guarded_node(lambda state: inner({"charged": False}), name="c", key="order_id", request=(), ledger=ledger)
     with pytest.raises(GuardConfigError, match="has no key"):
         outer(ORDER)
     with pytest.raises(GuardConfigError, match="only inside"):
@@ -257,7 +265,7 @@ def test_a_second_key_acts_and_its_revisit_skips_only_if_the_flag_was_cleared(se
         far.send(state["order_id"])
         return {"log": [state["order_id"]]}
 
-    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", ledger=ledger)
+    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id", request=(), ledger=ledger)
     builder = StateGraph(Log).add_sequence([("first", node), ("again", node)]).add_edge(START, "first")
     graph = builder.add_edge("again", END).compile(checkpointer)
     mode.invoke(graph, {"order_id": "A"}, thread())
@@ -318,7 +326,9 @@ def test_a_queue_worker_needs_no_graph_and_no_flag(mode, far, ledger):
     ],
 )
 def test_other_spellings_of_an_update(result, far, ledger):
-    node = guarded_node(lambda state: far.send("A") and result, flag="charged", name="c", key="order_id", ledger=ledger)
+    node = guarded_node(
+        lambda state: far.send("A") and result, flag="charged", name="c", key="order_id", request=(), ledger=ledger
+    )
     for _ in range(2):
         assert chain(node, schema=Log).invoke({"order_id": "A"}) == {"order_id": "A", "charged": True, "log": [1, 2]}
     assert far.effects == ["A"]
@@ -328,4 +338,4 @@ def test_trust_flag_needs_on_skip_for_an_effect_that_routes(ledger):
     def charge(state) -> Command: ...
 
     with pytest.raises(GuardConfigError, match="on_skip"):
-        guarded_node(charge, flag="charged", name="c", key="order_id", ledger=ledger, trust_flag=True)
+        guarded_node(charge, flag="charged", name="c", key="order_id", request=(), ledger=ledger, trust_flag=True)

@@ -60,7 +60,7 @@ def shop(far, ledger, mode):
 
         undo = Reversible(lambda entry: far.send(f"undo {entry.parts[0]}") and None)
 
-        @guarded_node(flag="charged", name="charge", key="order_id", ledger=ledger, recovery=undo)
+        @guarded_node(flag="charged", name="charge", key="order_id", request=(), ledger=ledger, recovery=undo)
         @mode.fn
         def charge(self, state: Order, config):
             return {"receipt": f"{far.send(state['order_id'])} {self.prefix}"}
@@ -87,7 +87,7 @@ def test_a_method_whose_instance_has_another_name_is_refused(far, ledger):
     class Shop:
         order_id = "the shop's own"
 
-        @guarded_node(name="charge", key="order_id", ledger=ledger)
+        @guarded_node(name="charge", key="order_id", request=(), ledger=ledger)
         def charge(this, state):
             far.send("x")
 
@@ -129,7 +129,7 @@ def logging_step(name, ledger, recovery, hint):
         return {"log": [name], "total": 1}
 
     step.__name__, step.__annotations__ = name, {"state": hint} if hint else {}
-    return guarded_node(step, name=name, key="order_id", ledger=ledger, recovery=recovery)
+    return guarded_node(step, name=name, key="order_id", request=(), ledger=ledger, recovery=recovery)
 
 
 @pytest.mark.parametrize("hint", [Logged, None])
@@ -153,7 +153,7 @@ def test_a_promote_and_a_step_both_reach_a_delta_channel(ledger, mode):
 def test_a_rollback_passes_over_a_guard_whose_key_is_under_a_none(far, ledger, mode):
     def guard(name, key):
         undo = Reversible(lambda entry: far.send(f"undo {name}") and None)
-        return guarded_node(lambda state: None, name=name, key=key, ledger=ledger, recovery=undo)
+        return guarded_node(lambda state: None, name=name, key=key, request=(), ledger=ledger, recovery=undo)
 
     charge, ship = guard("charge", "order_id"), guard("ship", lambda state: state["parcel"]["id"])
     charge(state := {"order_id": "A", "parcel": None})

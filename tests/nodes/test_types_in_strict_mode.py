@@ -78,7 +78,7 @@ def charge(request, far, tmp_path, mode):
     serde = EncryptedSerializer.from_pycryptodome_aes(JsonPlusSerializer(), key=b"k" * 16)
     ledger = SQLiteLedger(tmp_path / "effects.db", serde=serde if request.param == "encrypted" else None)
     undo = Reversible(lambda entry: far.send(f"refund {entry.update['receipt'].lines[0].cents}") and None)
-    return guarded_node(mode.fn(charge), name="charge", key="order_id", ledger=ledger, recovery=undo)
+    return guarded_node(mode.fn(charge), name="charge", key="order_id", request=(), ledger=ledger, recovery=undo)
 
 
 def alone(node):
@@ -93,7 +93,11 @@ def test_a_replay_gives_what_the_effect_returned(charge, mode):
 
 def test_a_class_that_only_the_ledger_names_loads_as_from_a_checkpoint(mode, tmp_path):
     def worker(fn):
-        return alone(guarded_node(mode.fn(fn), name="it", key="order_id", ledger=SQLiteLedger(tmp_path / "effects.db")))
+        return alone(
+            guarded_node(
+                mode.fn(fn), name="it", key="order_id", request=(), ledger=SQLiteLedger(tmp_path / "effects.db")
+            )
+        )
 
     mode.invoke(first := worker(lambda state: {"anything": Unnamed("u")}), {"order_id": "A"}, thread())
     replayed = mode.invoke(worker(lambda state: pytest.fail("repeated")), {"order_id": "A"}, thread())

@@ -45,6 +45,7 @@ class Simulation:
             lambda state: None,
             name=self.name,
             key="order",
+            request=(),
             ledger=ledger,
             not_applied=Refused,
             dedupes_for=window and timedelta(seconds=window),

@@ -134,9 +134,9 @@ def test_listing_large_entries_holds_none_of_their_payloads_and_the_library_one_
         return len(ended.stdout.splitlines()), int(ended.stderr)
 
     with open_ledger(**where) as ledger:
-        done = guarded_node(lambda state: {"blob": blob}, name="done", key="n", ledger=ledger)
+        done = guarded_node(lambda state: {"blob": blob}, name="done", key="n", request=(), ledger=ledger)
         undo = Reversible(print, snapshot=lambda state: blob)
-        doubted = guarded_node(lambda state: 1 / 0, name="doubted", key="n", ledger=ledger, recovery=undo)
+        doubted = guarded_node(lambda state: 1 / 0, name="doubted", key="n", request=(), ledger=ledger, recovery=undo)
         for n in range(count):
             done({"n": n}), attempt(doubted, {"n": n})
         location, schema = str(where["path_or_url"]), where.get("schema")
@@ -170,7 +170,9 @@ def test_a_payload_over_the_limit_gets_an_error_that_says_so_and_no_effect_is_re
         mode.call(charge_node(far, ledger, mode, recovery=Reversible(print, snapshot=lambda state: blob)), ORDER)
     assert (far.effects, list(ledger.entries())) == ([], [])
 
-    node = guarded_node(mode.fn(lambda state: {"r": far.send("A"), "b": blob}), name="n", key="order_id", ledger=ledger)
+    node = guarded_node(
+        mode.fn(lambda state: {"r": far.send("A"), "b": blob}), name="n", key="order_id", request=(), ledger=ledger
+    )
     for message in ("happened, but its result is 100,000,", "already done"):
         with pytest.raises(LedgerError, match=message):
             mode.call(node, ORDER)

@@ -221,7 +221,7 @@ def test_ten_thousand_async_effects_in_flight_lose_no_lease_with_postgres_3_ms_a
     async def main():
         all_started, let_go = asyncio.Event(), asyncio.Event()
 
-        @guarded_node(name="many", key="n", ledger=proxy.open(lease=timedelta(seconds=lease)))
+        @guarded_node(name="many", key="n", request=(), ledger=proxy.open(lease=timedelta(seconds=lease)))
         async def effect(state):
             sent.append(state["n"])
             if len(sent) == count:

@@ -46,7 +46,7 @@ def test_an_effect_on_a_loop_that_is_closed_becomes_a_doubt_and_is_renewed_no_mo
     ledger, loop, complaints = opener(lease=timedelta(seconds=0.5)), asyncio.new_event_loop(), []
     monkeypatch.setattr(sys, "unraisablehook", complaints.append)
 
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, wait=NOW)
+    @guarded_node(name="shop.charge", key="order_id", request=(), ledger=ledger, wait=NOW)
     async def charge(state):
         loop.stop()
         await asyncio.sleep(60)
@@ -75,7 +75,7 @@ def test_calls_that_wait_for_the_ledger_when_their_loop_closes_end_as_they_reall
 ):
     ledger, loop = warm(opener(lease=timedelta(seconds=4))), asyncio.new_event_loop()
 
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger)
+    @guarded_node(name="shop.charge", key="order_id", request=(), ledger=ledger)
     async def charge(state):
         far.send(state["order_id"])
         if state["order_id"] == "sent":
@@ -101,7 +101,7 @@ def test_calls_that_wait_for_the_ledger_when_their_loop_closes_end_as_they_reall
 def test_a_refusal_whose_loop_closes_just_after_leaves_no_doubt(opener):
     ledger, loop = warm(opener(lease=timedelta(seconds=4))), asyncio.new_event_loop()
 
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, not_applied=KeyError)
+    @guarded_node(name="shop.charge", key="order_id", request=(), ledger=ledger, not_applied=KeyError)
     async def charge(state):
         loop.stop()
         raise KeyError
@@ -118,7 +118,7 @@ def test_a_refusal_whose_loop_closes_just_after_leaves_no_doubt(opener):
 def test_a_refusal_leaves_no_doubt_at_whichever_turn_its_loop_is_closed_and_its_task_dropped(pause, opener):
     ledger, refused = warm(opener(lease=timedelta(seconds=4))), set()
 
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, not_applied=KeyError)
+    @guarded_node(name="shop.charge", key="order_id", request=(), ledger=ledger, not_applied=KeyError)
     async def charge(state):
         refused.add(state["order_id"])
         raise KeyError
@@ -145,7 +145,7 @@ def test_a_call_whose_loop_is_dropped_unclosed_becomes_a_doubt_and_holds_nothing
     monkeypatch.setattr("guardednodes._drivers.run.KEPT_FOR", 0.5)
     ledger, loop = warm(opener(lease=timedelta(seconds=1))), asyncio.new_event_loop()
 
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger, not_applied=KeyError)
+    @guarded_node(name="shop.charge", key="order_id", request=(), ledger=ledger, not_applied=KeyError)
     async def charge(state):
         asyncio.get_running_loop().stop()
         raise KeyError

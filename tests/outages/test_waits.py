@@ -197,7 +197,7 @@ def test_calls_on_locked_rows_fail_within_ten_seconds_though_others_get_through(
 
 def test_writers_that_crowd_one_sqlite_file_all_get_through(tmp_path):
     def work(worker):
-        node = guarded_node(lambda state: {}, name="n", key="n", ledger=SQLiteLedger(tmp_path / "l.db"))
+        node = guarded_node(lambda state: {}, name="n", key="n", request=(), ledger=SQLiteLedger(tmp_path / "l.db"))
         with ThreadPoolExecutor(32) as threads:
             list(threads.map(node, ({"n": f"{worker} {n}"} for n in range(500))))
 
@@ -227,7 +227,7 @@ async def timed_out(call, seconds=0.3):
 def test_an_async_timeout_ends_a_call_that_waits_for_the_ledger_and_the_entry_is_put_right(during, far, opener, locked):
     ledger, started = opener(), asyncio.Event()
 
-    @guarded_node(name="shop.charge", key="order_id", ledger=ledger)
+    @guarded_node(name="shop.charge", key="order_id", request=(), ledger=ledger)
     async def charge(state):
         if not started.is_set() and during != "the intent":
             lock.enter_context(locked())

@@ -165,7 +165,9 @@ def test_only_a_plain_dict_from_an_undo_is_an_update_and_reducers_see_each(mode,
 
     results = [{"refunded": 1}, {"refunded": 2}, Response(refunded=4), "text"]
     nodes = [
-        guarded_node(pay, name=f"n{n}", key="order_id", ledger=ledger, recovery=Reversible(lambda entry, r=result: r))
+        guarded_node(
+            pay, name=f"n{n}", key="order_id", request=(), ledger=ledger, recovery=Reversible(lambda entry, r=result: r)
+        )
         for n, result in enumerate(results)
     ]
     for node in nodes:
@@ -198,7 +200,9 @@ def test_they_see_the_state_as_their_guards_do(far, ledger, mode):
     def stage(state: Private): ...
 
     recovery = Isolated(lambda entry: far.send("promote"), lambda entry: far.send("discard"))
-    node = guarded_node(mode.fn(stage), name="s", key=lambda state: state.ticket, ledger=ledger, recovery=recovery)
+    node = guarded_node(
+        mode.fn(stage), name="s", key=lambda state: state.ticket, request=(), ledger=ledger, recovery=recovery
+    )
     for decide in (rollback_node, commit_node):
         mode.invoke(chain(lambda state: {"ticket": "t"}, node, decide(node), schema=Job), JOB)
     assert far.effects == ["discard", "promote"]
@@ -234,7 +238,12 @@ def test_the_jobs_bare_input_is_enough_for_a_rollback(schema, far, ledger):
     def pay(state: schema): ...
 
     node = guarded_node(
-        pay, name="p", key=("shop", "order_id"), ledger=ledger, recovery=Reversible(lambda entry: far.send("undo"))
+        pay,
+        name="p",
+        key=("shop", "order_id"),
+        request=(),
+        ledger=ledger,
+        recovery=Reversible(lambda entry: far.send("undo")),
     )
     node(schema(priced_later=1, order_id="a"))
     rollback_node(node)({"order_id": "a"})

@@ -112,7 +112,7 @@ def test_a_step_returns_not_applied(world, run, mode, ledger):
     def b(state):
         return NotApplied({"amount": 0})
 
-    refusing = guarded_node(mode.fn(b), name="b", key="order_id", ledger=ledger, recovery=Reversible(print))
+    refusing = guarded_node(mode.fn(b), name="b", key="order_id", request=(), ledger=ledger, recovery=Reversible(print))
     with pytest.raises(RolledBack, match="b returned NotApplied") as raised:
         run(Plan([world.step("a"), refusing, world.step("c")]))
     assert isinstance(raised.value.__cause__, GuardError)

@@ -202,7 +202,10 @@ def test_steps_get_their_state_class_and_injected_arguments_and_each_undo_update
 
     undo = Reversible(lambda entry: {"log": [f"undid {entry.name}"]})
     plan = Plan(
-        [guarded_node(mode.fn(f), name=f.__name__, key="order_id", ledger=ledger, recovery=undo) for f in (one, two)]
+        [
+            guarded_node(mode.fn(f), name=f.__name__, key="order_id", request=(), ledger=ledger, recovery=undo)
+            for f in (one, two)
+        ]
     )
     log = mode.invoke(plan.compile(schema), JOB, thread(), context="ctx")["log"]
     assert log == [schema.__name__, "t", JOB, "ctx"]

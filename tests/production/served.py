@@ -35,12 +35,14 @@ async def charge_async(state: State):
 
 
 def graph(effect):
-    node = guarded_node(effect, flag="charged", name="c", key="order_id", ledger=ledger, on_doubt="interrupt")
+    node = guarded_node(
+        effect, flag="charged", name="c", key="order_id", request=(), ledger=ledger, on_doubt="interrupt"
+    )
     builder = StateGraph(State).add_node("charge", node, retry_policy=RetryPolicy(initial_interval=0.01, jitter=False))
     return builder.add_edge(START, "charge").compile()
 
 
-@guarded_node(name="r", key="order_id", ledger=ledger, recovery=Reversible(lambda entry: note("released")))
+@guarded_node(name="r", key="order_id", request=(), ledger=ledger, recovery=Reversible(lambda entry: note("released")))
 def reserve(state: State):
     note("reserved")
 

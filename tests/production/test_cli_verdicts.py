@@ -161,7 +161,7 @@ def test_the_two_forms_of_resolve_are_not_mixed(cli, charge, ledger, tmp_path):
 @on_sqlite
 def test_no_exported_cell_is_taken_for_a_formula_a_number_or_a_date(cli, ledger):
     for text in ["=1+1", "+1", "-1", "@SUM(A1)", "007", "1-2", "a;=1+1", "a,=1+1", "é"]:
-        guarded_node(lambda state: None, name=text, key="n", ledger=ledger)({"n": text})
+        guarded_node(lambda state: None, name=text, key="n", request=(), ledger=ledger)({"n": text})
     exported = cli("list", "--csv")
     assert exported.isascii() and not {";", "\t"} & set(exported)
     for row in csv.DictReader(io.StringIO(exported)):

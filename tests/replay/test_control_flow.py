@@ -84,7 +84,7 @@ def test_a_drain_lets_a_graph_that_an_effect_runs_end_and_stops_the_run_after_it
     def ship(state):
         far.send("shipped")
 
-    @guarded_node(name="mail", key="order_id", ledger=ledger)
+    @guarded_node(name="mail", key="order_id", request=(), ledger=ledger)
     def mail(state, config):
         chain(draft, send).invoke(state, config if passes_config else None)
 

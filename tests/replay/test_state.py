@@ -90,7 +90,7 @@ def test_a_card_that_the_effect_pushed_is_there_after_a_kill(how, far, opener, t
     def run(given, then):
         push, ledger = RunnableLambda(lambda name: push_ui_message(name, {}) and None), opener()
 
-        @guarded_node(name="c", key="order_id", ledger=ledger)
+        @guarded_node(name="c", key="order_id", request=(), ledger=ledger)
         def charge(state, config):
             far.send("A")
             if how == "in a guard of its own":

@@ -142,7 +142,7 @@ def test_a_subgraphs_breakpoint_beside_the_stop_is_never_passed(where, orders, f
         paused.wait(60)
         raise ConnectionError
 
-    node = guarded_node(charge, name="c", key="order_id", ledger=orders.ledger, in_flight_for=NOW)
+    node = guarded_node(charge, name="c", key="order_id", request=(), ledger=orders.ledger, in_flight_for=NOW)
     builder = StateGraph(Order).add_node(node).add_node(side).add_edge(START, "charge").add_edge(START, "side")
     orders.run(graph := builder.compile(orders.checkpointer))
     orders.settle()
@@ -267,8 +267,8 @@ def test_an_effect_that_its_own_run_cancelled_is_resumed(cancelled_by, database,
         if faults and cancelled_by != "its timeout":
             raise faults.pop()
 
-    side = guarded_node(side, name="s", key="order_id", ledger=ledger, in_flight_for=NOW)
-    node = guarded_node(charge, name="c", key="order_id", ledger=ledger)
+    side = guarded_node(side, name="s", key="order_id", request=(), ledger=ledger, in_flight_for=NOW)
+    node = guarded_node(charge, name="c", key="order_id", request=(), ledger=ledger)
     builder = StateGraph(Order).add_node(node, timeout=2 if cancelled_by == "its timeout" else None).add_node(side)
     builder.add_node(orders.email()).add_edge(START, "charge").add_edge(START, "side").add_edge("charge", "email")
     savers = {

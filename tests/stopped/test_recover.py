@@ -270,7 +270,9 @@ def test_a_thread_whose_result_could_not_be_stored_is_listed_and_goes_on_once_it
         far.send("A")
         return {"receipt": threading.Lock()}
 
-    graph = orders.graph(guarded_node(orders.mode.fn(charge), name="c", key="order_id", ledger=ledger), orders.email())
+    graph = orders.graph(
+        guarded_node(orders.mode.fn(charge), name="c", key="order_id", request=(), ledger=ledger), orders.email()
+    )
     assert isinstance(orders.run(graph), LedgerError)
     (row,) = orders.recover(graph)
     assert (row.outcome, "Give it a result" in row.why, stopped(ledger)) == ("waiting", True, ["A"])

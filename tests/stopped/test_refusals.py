@@ -360,7 +360,7 @@ def test_a_run_that_was_cancelled_is_not_resumed(when, far, ledger, checkpointer
         await asyncio.sleep(60)
 
     hang = []
-    graph = orders.graph(guarded_node(charge, name="c", key="order_id", ledger=ledger, in_flight_for=NOW))
+    graph = orders.graph(guarded_node(charge, name="c", key="order_id", request=(), ledger=ledger, in_flight_for=NOW))
     if faults:
         orders.run(graph)
         orders.settle()

@@ -31,7 +31,7 @@ class Orders:
         def email(state):
             self.far.send(f"email {state['order_id']}", current_key())
 
-        return guarded_node(self.mode.fn(email), name="shop.email", key="order_id", ledger=self.ledger)
+        return guarded_node(self.mode.fn(email), name="shop.email", key="order_id", request=(), ledger=self.ledger)
 
     def graph(self, *nodes, **guard):
         return chain(*(nodes or [self.charge(**guard), self.email()]), checkpointer=self.checkpointer)

@@ -349,7 +349,9 @@ def test_an_agents_parallel_calls_are_each_made_once_and_rolled_back(bank, far, 
 
 def test_no_fault_of_a_crash_test_leaves_even_a_doubt():
     def build(folder, checkpointer):
-        @guarded_node(flag="paid", name="pay", key="id", ledger=SQLiteLedger(folder / "shop.db"), transaction=True)
+        @guarded_node(
+            flag="paid", name="pay", key="id", request=(), ledger=SQLiteLedger(folder / "shop.db"), transaction=True
+        )
         def pay(state):
             current_connection().execute("CREATE TABLE IF NOT EXISTS payments (id)")
             current_connection().execute("INSERT INTO payments VALUES (?)", [state["id"]])

@@ -64,7 +64,9 @@ def test_the_format_number_is_1_whichever_version_creates_the_ledger_or_writes_t
 
 def test_a_released_worker_reads_a_folded_history_and_carries_its_entry_on(released, today, where, far):
     with open_ledger(**where) as ledger:
-        node = guarded_node(lambda state: 1 / 0, name="a", key="n", ledger=ledger, not_applied=ZeroDivisionError)
+        node = guarded_node(
+            lambda state: 1 / 0, name="a", key="n", request=(), ledger=ledger, not_applied=ZeroDivisionError
+        )
         for _ in range(50):
             attempt(node, {"n": "1"})
     assert released.deliver("plain")["receipts"] == today.deliver("plain", "other")["receipts"] == ["rcpt-1"]

@@ -81,7 +81,12 @@ class Trial:
             return {} if state["charged"] else {"receipt": payments.charge(PRICE), "charged": True}
 
         @guarded_node(
-            flag="charged", name="shop.charge", key="order_id", ledger=ledger, dedupes_for=timedelta(hours=24)
+            flag="charged",
+            name="shop.charge",
+            key="order_id",
+            request=(),
+            ledger=ledger,
+            dedupes_for=timedelta(hours=24),
         )
         def guarded(state: State) -> dict[str, Any]:
             return {"receipt": payments.charge(PRICE, idempotency_key=current_key())}

@@ -66,7 +66,9 @@ def steps(shop: Shop, ledger: SQLiteLedger) -> tuple[Any, list[Any]]:
 
     def step(name: str, undo: Callable[[Entry], None] | None = None, **more: Any) -> Any:
         recovery = Reversible(undo, dedupes_for=day) if undo else Irreversible()
-        return guarded_node(name=name, key="order_id", ledger=ledger, dedupes_for=day, recovery=recovery, **more)
+        return guarded_node(
+            name=name, key="order_id", request=(), ledger=ledger, dedupes_for=day, recovery=recovery, **more
+        )
 
     def release(entry: Entry) -> None:
         shop.change("release", "stock", lambda stock: stock.append("lamp"))

@@ -38,6 +38,7 @@ class EffectOptions(TypedDict, total=False):
     request: str | Sequence[str] | Callable[[Any], object] | None
     on_change: Literal["raise", "keep"]
     dedupes_for: timedelta | None
+    own_key: bool
     reconcile: Reconcile | None
     in_flight_for: timedelta
     not_applied: NotAppliedWhen | None
@@ -54,6 +55,7 @@ class FunctionOptions(EffectOptions, total=False):
 
 class ToolOptions(EffectOptions, total=False):
     on_doubt: Literal["raise", "interrupt", "reply"]
+    shared: bool
     judge: Callable[[Any], Applied | NotApplied | None] | None
 
 
@@ -62,7 +64,7 @@ class NodeOptions(EffectOptions, total=False):
     flag: str | None
     name: str | None
     key: Key | None
-    ledger: Ledger | None
+    ledger: Ledger
     on_skip: Callable[[Any], Any] | None
     trust_flag: bool
 
@@ -84,9 +86,24 @@ _DEFAULTS: dict[str, Any] = {
     "wait": timedelta(seconds=30),
     "trust_flag": False,
     "transaction": False,
+    "own_key": False,
+    "shared": False,
 }
-_NEED_A_LEDGER = ("request", "dedupes_for", "reconcile", "not_applied", "expires_after", *_DEFAULTS)
-_OF_THE_FAR_END = ("dedupes_for", "reconcile", "in_flight_for", "not_applied", "repeatable")
+_NEED_A_LEDGER = ("request", "dedupes_for", "reconcile", "expires_after", *_DEFAULTS)
+_OF_THE_FAR_END = ("dedupes_for", "reconcile", "in_flight_for", "not_applied", "repeatable", "own_key")
+# What people look for on a guard, and where it is.
+_ELSEWHERE = {
+    "retry_policy": "Retries are LangGraph's, and are safe around a guard. Pass it to builder.add_node(node, "
+    "retry_policy=...), or for add_sequence and split_node, call builder.set_node_defaults(retry_policy=...).",
+    "idempotency_key": "Pass key= with the fields that make two calls the same effect, such as key='order_id'. Inside "
+    "the effect, current_key() gives the idempotency key to send.",
+    "cache_policy": "A guard can't be cached. A ledger replays its result instead.",
+    "checkpointer": "Pass that to builder.compile(). The guard's own record is ledger=SQLiteLedger(path).",
+    "timeout": "Give the effect's client a timeout, or pass it to builder.add_node(node, timeout=...).",
+    "undo": "Pass recovery=Reversible(undo=...).",
+    **dict.fromkeys(["check", "confirm"], "Pass recovery=Irreversible(check=..., confirm=...)."),
+}
+_ELSEWHERE["retry"] = _ELSEWHERE["retries"] = _ELSEWHERE["retry_policy"]
 
 
 def given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
@@ -95,7 +112,12 @@ def given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
         if name not in known:
             close = difflib.get_close_matches(name, known, 1)
             advice = f"Did you mean {close[0]}=?" if close else f"It takes {', '.join(sorted(known))}."
-            raise GuardConfigError(f"there is no argument {name}=. {advice}")
+            raise GuardConfigError(f"there is no argument {name}=. {_ELSEWHERE.get(name, advice)}")
+    if "ledger" in options and options["ledger"] is None and not isinstance(options.get("recovery"), Idempotent):
+        raise GuardConfigError(
+            "ledger=None would leave it with no record of its effects. Make the ledger before the guard: it connects "
+            "only when it is first used, so it can be made at import. For a flag alone, leave ledger= out."
+        )
     return {name: value for name, value in options.items() if value is not None and value != _DEFAULTS.get(name)}
 
 
@@ -118,8 +140,8 @@ def check_level(options: Mapping[str, Any]) -> None:
     confirms = isinstance(recovery, Irreversible) and recovery.confirm
     unused = [name for name in _NEED_A_LEDGER if name in options]
     if isinstance(recovery, Idempotent):
-        if unused or "on_skip" in options:
-            raise GuardConfigError(f"Idempotent() runs on every visit, so drop {[*unused, 'on_skip'][0]}=.")
+        if unused := [*unused, *(name for name in ("not_applied", "on_skip") if name in options)]:
+            raise GuardConfigError(f"Idempotent() runs on every visit, so drop {unused[0]}=.")
     elif ledger is None:
         if unused:
             raise GuardConfigError(f"{unused[0]}= needs ledger=, with name= and key=.")
@@ -128,9 +150,14 @@ def check_level(options: Mapping[str, Any]) -> None:
             raise GuardConfigError(f"{what} needs ledger=, with name= and key=.")
         if "flag" not in options:
             raise GuardConfigError("nothing would stop a repeat. Pass flag=, or ledger= with name= and key=.")
-    elif "request" not in options and (confirms or "on_change" in options):
-        what = "confirm=True" if confirms else "on_change="
-        raise GuardConfigError(f"{what} needs request=, which says what is being asked for.")
+    elif "request" not in options:
+        raise GuardConfigError(
+            "ledger= needs request=, or a changed amount under the same key would be reported as done. Name the "
+            "fields that the effect sends, as in request=('cents', 'card'), or pass request=() if the key is all "
+            "there is."
+        )
+    elif "on_change" in options and not options["request"]:
+        raise GuardConfigError("request=() can't change, so drop on_change=.")
     if "expires_after" in options and isinstance(recovery, Isolated | Reversible):
         raise GuardConfigError("an undo could not tell which time it was for, so expires_after= can't go with one.")
     if "expires_after" in options and "trust_flag" in options:
@@ -155,7 +182,10 @@ def make_policy(name: str, kind: Kind, results: Results, options: Mapping[str, A
             "or a re-send could land after the far end has forgotten the key."
         )
     require_callable(options.get("reconcile"), "reconcile", optional=True)
-    require_bool(options["trust_flag"], "trust_flag")
+    for switch in ("trust_flag", "own_key", "shared"):
+        require_bool(options[switch], switch)
+    if options["own_key"] and dedupes_for is None:
+        raise GuardConfigError("own_key= needs dedupes_for=, the time for which the far end remembers that id.")
     require_bool(options.get("repeatable", False), "repeatable")
     on_doubt = _one_of(options, "on_doubt", "raise", "interrupt", *["reply"] * (kind in OF_TOOLS))
     return Policy(
@@ -164,6 +194,7 @@ def make_policy(name: str, kind: Kind, results: Results, options: Mapping[str, A
         *results,
         on_change=_one_of(options, "on_change", "raise", "keep"),
         dedupes_for=dedupes_for,
+        own_key=options["own_key"],
         reconcile=options.get("reconcile"),
         in_flight_for=in_flight_for,
         proves_not_applied=_predicate(options.get("not_applied"), on_doubt == "interrupt" or gate.confirm),

@@ -33,7 +33,8 @@ class Selector:
         if self.function is None:
             self.items = tuple(given) if isinstance(given, tuple | list) else (given,)
             allowed = str | Scope | FromContext if argument == "key" else str
-            if not self.items or not all(isinstance(item, allowed) and item != "" for item in self.items):
+            is_empty = argument == "key" and not self.items
+            if is_empty or not all(isinstance(item, allowed) and item != "" for item in self.items):
                 raise GuardConfigError(
                     f"{argument} must be a field name, a tuple of them or a function of the state, not {given!r}."
                 )
@@ -64,8 +65,17 @@ class KeySelector(Selector):
                     for item, source in self._sources
                 ]
             )
+        parts = self._of_function(self.function, state, where)
+        if self._of_function(self.function, state, where) != parts:
+            raise InvalidKey(
+                f"{self.effect}: the key function gave two keys for one state, so every retry would act again. Nothing "
+                "was done. Take the key from the job's input, as in key='order_id', and not from a time or a uuid4()."
+            )
+        return parts
+
+    def _of_function(self, function: Callable[[Any], Any], state: Any, where: Where) -> tuple[str, ...]:
         try:
-            result = self.function(state)
+            result = function(state)
         except (LookupError, AttributeError, TypeError) as error:
             if isinstance(error, TypeError) and "'NoneType'" not in str(error):  # None is how a state says "not yet"
                 raise

@@ -191,7 +191,7 @@ class NodeGuard(Guard):
         visit.see_flag((False if flag is None else flag) if self.flag else None)
         visit.needs_result_to_skip = self.on_skip is None
         visit.needs, visit.after_gate = needs, after_gate
-        if self.request:
+        if self.request and (self.request.function or self.request.fields):
             visit.request, visit.shown_as = self.request.pick(state)  # a task's state is the same in each of its runs
             visit.fingerprint = MadeUp(visit.request).fingerprint() or visit.shown_as
         return Faithful(visit, self.exact, updates.each_update, state, is_node=True, untracked=self._untracked).run()

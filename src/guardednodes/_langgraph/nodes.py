@@ -114,8 +114,8 @@ def guarded_node(effect: Any = ..., **guard: Unpack[NodeOptions]) -> Any:
     flag: the state field that is set to True with the update. With a ledger it is optional.
     name, key: the effect's lasting name, and what makes two visits the same effect.
     ledger: where intents and outcomes are recorded, which closes the crash window.
-    request, on_change: what is being asked for, and what to do when it changes under one key.
-    dedupes_for, reconcile, in_flight_for, not_applied: what is true of the far end.
+    request, on_change: the fields that the effect sends, which a ledger needs, and what to do when they change.
+    dedupes_for, own_key, reconcile, in_flight_for, not_applied: what is true of the far end.
     on_doubt: "raise" or "interrupt", when the outcome can't be known.
     wait: how long to wait for another worker that holds the key.
     on_skip, trust_flag: what a skipped visit returns, and whether to believe flags from before the ledger.

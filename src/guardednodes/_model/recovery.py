@@ -39,6 +39,7 @@ class Undoable:
     """An undo, promote or discard is a guarded effect itself. These arguments are about it."""
 
     dedupes_for: timedelta | None = None
+    own_key: bool = False
     reconcile: Reconcile | None = None
     in_flight_for: timedelta = IN_FLIGHT_FOR
     not_applied: NotAppliedWhen | None = None

@@ -30,6 +30,7 @@ class Policy:
     to_store: Callable[[Any, Visit], Any] | None  # what stands in the ledger for an accepted result
     on_change: str
     dedupes_for: float | None
+    own_key: bool  # the far end deduplicates on an id of the effect's own, so it need not read its key
     reconcile: Callable[[Entry], Any] | None
     in_flight_for: float
     proves_not_applied: Callable[[BaseException], bool]
