@@ -143,7 +143,7 @@ def floor(setting: Setting) -> Arm:
 
 def guard(setting: Setting, **more: Any) -> Arm:
     ledger = setting.stack.enter_context(open_ledger(setting.location(f"guard-{len(more)}")))
-    node = guarded_node(setting.effect, name="bench.charge", key="order_id", ledger=ledger, **more)
+    node = guarded_node(setting.effect, name="bench.charge", key="order_id", ledger=ledger, **{"request": ()} | more)
     return setting.twice(node, node)
 
 

@@ -101,7 +101,7 @@ def graph_steps(folder: Path, effort: Effort) -> Section:
     rows, verdicts = [], []
     for is_async in (False, True):
         with settings(folder, None, is_async) as (_, setting):
-            recorded = {"key": "order_id", "ledger": open_ledger(setting.location("steps"))}
+            recorded = {"key": "order_id", "request": (), "ledger": open_ledger(setting.location("steps"))}
             guards = {"`Flag`": {}, "`Flags`": {"key": "order_id"}, "a ledger, and `SqliteSaver`": recorded}
             for what, guard in guards.items():
                 durability = "sync" if guard is recorded else None
@@ -125,7 +125,7 @@ def plans(folder: Path, effort: Effort) -> Section:
 
             do.__name__ = name = f"step{number}"
             guard: Any = {"not_applied": ZeroDivisionError, "recovery": Reversible(lambda entry: None)}
-            return guarded_node(do, name=name, key="order_id", ledger=ledger, **guard)
+            return guarded_node(do, name=name, key="order_id", request=(), ledger=ledger, **guard)
 
         graph = Plan([step(number) for number in range(length)]).compile(State)
 

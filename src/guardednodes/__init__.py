@@ -1,5 +1,7 @@
 """LangGraph nodes, tools and functions whose effects happen once, however often they run."""
 
+from importlib.metadata import version as _version
+
 from ._drivers.scope import current_connection, current_key
 from ._langgraph.flag import Flag, Flags
 from ._langgraph.function_guard import guarded_function
@@ -38,6 +40,8 @@ from ._model.keys import PER_THREAD, PER_TURN, from_context, idempotency_key
 from ._model.recovery import Idempotent, Irreversible, Isolated, Reversible
 from ._model.verdicts import Applied, NotApplied
 from ._protocol.questions import answer
+
+__version__ = _version("guardednodes")
 
 __all__ = [
     "PER_THREAD",

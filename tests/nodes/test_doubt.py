@@ -211,7 +211,8 @@ def test_an_interrupt_inside_an_effect_is_a_doubt_unless_declared(declared, mode
 
     guard = {"not_applied": GraphInterrupt} if declared else {}
     graph = chain(
-        guarded_node(mode.fn(charge), name="c", key="order_id", ledger=ledger, **guard), checkpointer=checkpointer
+        guarded_node(mode.fn(charge), name="c", key="order_id", request=(), ledger=ledger, **guard),
+        checkpointer=checkpointer,
     )
     mode.invoke(graph, ORDER, thread())
     if declared:

@@ -46,7 +46,7 @@ def key(month, generation=0):
 
 @pytest.fixture(params=["ledger", "no ledger"])
 def level(request, ledger):
-    return {"ledger": ledger} if request.param == "ledger" else {}
+    return {"request": (), "ledger": ledger} if request.param == "ledger" else {}
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_three_months_on_one_thread_each_delivered_twice(guard, level, mode, far
 
 
 def test_each_fork_and_each_thread_has_an_update_once(guard, ledger, mode, far):
-    billing = graph(guard(ledger=ledger))
+    billing = graph(guard(request=(), ledger=ledger))
     for month in ["jan", "feb"]:
         mode.invoke(billing, {"month": month}, thread())
     for point in list(billing.get_state_history(thread()))[:-1]:
@@ -107,7 +107,7 @@ def test_an_update_that_a_kill_kept_from_the_state_is_replayed(guard, ledger, mo
         return mode.on_disk(tmp_path / "t.db", build, month and {"month": month}, thread(), durability="exit")
 
     def build(saver, then=lambda state: None):
-        return graph(guard(ledger=ledger), ("then", then), saver=saver)
+        return graph(guard(request=(), ledger=ledger), ("then", then), saver=saver)
 
     run("jan")
     run_until_killed(
@@ -118,7 +118,7 @@ def test_an_update_that_a_kill_kept_from_the_state_is_replayed(guard, ledger, mo
 
 
 def test_a_re_send_of_what_the_state_has_adds_nothing(guard, ledger, mode, far):
-    charge = guard(ledger=ledger, dedupes_for=timedelta(days=1))
+    charge = guard(request=(), ledger=ledger, dedupes_for=timedelta(days=1))
     far.after.append(TimeoutError())
     with pytest.raises(TimeoutError):  # as if the update had been returned, and the ledger had failed to record that
         mode.call(charge, {"month": "jan", "charged": {}})
@@ -156,7 +156,7 @@ def test_a_send_that_leaves_the_field_out_is_still_exact(guard, level, mode, far
 
 
 def reversible(guard, ledger, far):
-    return guard(ledger=ledger, recovery=Reversible(lambda entry: far.send("undo") and {"total": -10}))
+    return guard(request=(), ledger=ledger, recovery=Reversible(lambda entry: far.send("undo") and {"total": -10}))
 
 
 def test_an_undo_turns_its_key_off_and_the_next_try_has_another(guard, ledger, mode, far):
@@ -193,7 +193,7 @@ def test_a_plan_that_fails_and_is_submitted_again(guard, ledger, mode, far):
 
 
 def test_an_expired_effect_acts_though_its_key_is_held(guard, ledger, mode, far):
-    billing = graph(guard(ledger=ledger, expires_after=timedelta(microseconds=1)))
+    billing = graph(guard(request=(), ledger=ledger, expires_after=timedelta(microseconds=1)))
     state = [mode.invoke(billing, {"month": "jan"}, thread()) for _ in range(2)][-1]
     assert (state["total"], state["charged"]) == (20, {key("jan"): True, key("jan", 1): True})
 
@@ -241,12 +241,12 @@ def test_it_needs_a_key(mode, far):
 @pytest.mark.parametrize("held", [{key("jan"): True}, {key("jan", 1): True}, {key("jan"): False}])
 def test_a_held_key_with_no_entry_may_mean_the_wrong_ledger(guard, mode, far, tmp_path, held):
     ledger = SQLiteLedger(tmp_path / "another.db")
-    mode.call(guard(ledger=ledger), {"month": "feb", "charged": {}})
+    mode.call(guard(request=(), ledger=ledger), {"month": "feb", "charged": {}})
     with pytest.raises(StaleFlag, match="right ledger"):
-        mode.call(guard(ledger=ledger), {"month": "jan", "charged": held})
+        mode.call(guard(request=(), ledger=ledger), {"month": "jan", "charged": held})
     is_from_before_the_ledger = held == {key("jan"): True}  # only a ledger undoes, or moves on to another key
     with contextlib.nullcontext() if is_from_before_the_ledger else pytest.raises(StaleFlag, match="right ledger"):
-        assert mode.call(guard(ledger=ledger, trust_flag=True), {"month": "jan", "charged": held}) == {}
+        assert mode.call(guard(request=(), ledger=ledger, trust_flag=True), {"month": "jan", "charged": held}) == {}
     assert far.effects == ["feb"]
 
 
@@ -270,7 +270,7 @@ def test_with_no_ledger_a_plain_dict_is_not_taken_for_a_flag(guard, mode, far, a
 
 def test_a_trusted_flag_could_never_expire(guard, ledger):
     with pytest.raises(GuardConfigError, match="never expire"):
-        guard(ledger=ledger, trust_flag=True, expires_after=timedelta(hours=1))
+        guard(request=(), ledger=ledger, trust_flag=True, expires_after=timedelta(hours=1))
 
 
 def test_with_no_ledger_a_key_that_is_off_is_refused(guard, mode, far):

@@ -126,7 +126,7 @@ def test_a_command_keeps_its_drawn_edges_and_a_skip_keeps_its_route(level, mode,
     def charge(state: Order) -> Command[Literal["ship"]]:
         return Command(update={"receipt": far.send("A")}, goto="ship")
 
-    guard = {"name": "c", "key": "order_id", "ledger": ledger}
+    guard = {"name": "c", "key": "order_id", "request": (), "ledger": ledger}
     if level == "flag":
         guard = {"on_skip": lambda state: Command(goto="ship")}
     builder = StateGraph(Order).add_node(guarded_node(mode.fn(charge), flag="charged", **guard))
@@ -207,7 +207,7 @@ def test_a_refusal_passes_its_update_on_with_the_flag_clear(level, mode, ledger)
         name="c",
         key="order_id",
         request=(),
-        ledger=ledger if level == "ledger" else None,
+        **{"ledger": ledger, "request": ()} if level == "ledger" else {},
     )
     assert mode.call(node, {**ORDER, "charged": False}) == {"receipt": "declined", "charged": False}
     assert mode.call(node, {**ORDER, "charged": False}) == {"receipt": "paid", "charged": True}

@@ -85,6 +85,8 @@ class Point:
         while type(op) is Report:
             alarms += [op.decision] * (op.level >= logging.ERROR)
             op = next(generator)
+        if type(op) is Act and op.key_use:
+            op.key_use.was_read = op.function().has_key
         return op
 
     def _take(self):

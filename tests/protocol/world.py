@@ -44,6 +44,7 @@ class Wish(NamedTuple):
     of_key: str | None = None  # the key of the effect that is undone or promoted, or the key to look up
     built_on: tuple = ()  # the receipts of the plan steps that it needs
     has_payloads: bool = True
+    has_key: bool = True  # the effect reads its key, and sends it
 
 
 def result_of(wish, reply):
@@ -91,7 +92,7 @@ class World(NamedTuple):
         return [landing for landing in self.standing if landing.send.wish.effect == effect]
 
     def under(self, key):
-        return next((landing for landing in self.landed if landing.send.key == key), None)
+        return next((landing for landing in self.landed if landing.send.key == key and landing.send.wish.has_key), None)
 
     def stands(self, receipt):
         return any(landing.receipt == receipt for landing in self.standing)
@@ -111,7 +112,7 @@ class World(NamedTuple):
 
 def arrive(world, far, send, now):
     """The world after a send reaches the far end, and the reply: a receipt, or `Refused`."""
-    if world.remembers(far, send.key, now):
+    if world.remembers(far, send.key, now) and send.wish.has_key:
         if earlier := world.under(send.key):
             return world, earlier.receipt
         if send.key in world.refused:

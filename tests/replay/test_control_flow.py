@@ -57,7 +57,7 @@ def test_a_mistyped_answer_is_asked_for_again(where, is_bare, hotel, far, ledger
         graph = agent(script("hotel", "review"), [hotel, review], checkpointer, GuardMiddleware(rollback_on=Exception))
         given = {"messages": "Go."}
     else:
-        options = {"name": "c", "key": "order_id", "ledger": ledger, "not_applied": GraphInterrupt}
+        options = {"name": "c", "key": "order_id", "request": (), "ledger": ledger, "not_applied": GraphInterrupt}
         graph = chain(
             guarded_node(lambda state: approve() and far.send("A") and None, **options), checkpointer=checkpointer
         )

@@ -142,7 +142,7 @@ def test_an_effect_that_pushed_a_card_and_then_raised_is_not_taken_for_finished(
     def ship(state):
         far.send("shipped")
 
-    options = {"name": "c", "key": "order_id", "ledger": ledger} if level == "a ledger" else {}
+    options = {"name": "c", "key": "order_id", "request": (), "ledger": ledger} if level == "a ledger" else {}
     graph = line(guarded_node(mode.fn(charge), flag="charged", **options), ship)
     (far.after if options else far.before).append(ConnectionError())
     attempt(mode.invoke, graph, A, thread())

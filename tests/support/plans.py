@@ -67,7 +67,14 @@ class World:
             recovery = Irreversible()
         do.__name__ = name
         flag = name if name in Job.__annotations__ else None
-        defaults = {"name": name, "flag": flag, "key": "order_id", "ledger": self.ledger, "recovery": recovery}
+        defaults = {
+            "name": name,
+            "flag": flag,
+            "key": "order_id",
+            "request": (),
+            "ledger": self.ledger,
+            "recovery": recovery,
+        }
         return guarded_node(self.mode.fn(do), **{**defaults, **known, **guard})
 
     def steps(self, names):

@@ -309,7 +309,7 @@ def steps(bank, faults):
             raise faults["verify"].pop()
 
     undo = Reversible(bank.fn(refund), transaction=bank.source)
-    options = {"name": "pay", "key": "id", "ledger": bank.ledger, "transaction": bank.source}
+    options = {"name": "pay", "key": "id", "request": (), "ledger": bank.ledger, "transaction": bank.source}
     return guarded_node(bank.fn(pay), flag="paid", recovery=undo, **options), pure_node(verify)
 
 
@@ -373,7 +373,7 @@ def test_the_other_rules_hold_as_ever(bank):
     def pay(id, cents):
         return bank.fn(bank.insert)(id)
 
-    options = {"name": "pay", "key": "id", "ledger": bank.ledger, "transaction": True}
+    options = {"name": "pay", "key": "id", "request": (), "ledger": bank.ledger, "transaction": True}
     pay = guarded_function(pay, recovery=Irreversible(check=lambda it: it["cents"] < 9), **options)
     pay("A", 1)
     with pytest.raises(KeyConflict):

@@ -11,7 +11,7 @@ from functools import reduce
 from guardednodes import GuardConfigError, Ledger, open_ledger
 
 from .._ledger.sql.urls import is_postgres
-from .inert import InertSerializer, with_cipher
+from .inert import InertSerializer
 
 
 def location_in(args: Namespace) -> str | None:
@@ -24,7 +24,7 @@ def ledger_in(args: Namespace, *, inert: bool = True) -> Ledger:
     schema = args.schema
     if schema is None and is_postgres(location):
         schema = os.environ.get("GUARDEDNODES_SCHEMA")
-    ledger = open_ledger(location, schema=schema, serde=InertSerializer() if inert else with_cipher(None), create=False)
+    ledger = open_ledger(location, schema=schema, serde=InertSerializer() if inert else None, create=False)
     ledger._lists_payloads = False
     return ledger
 

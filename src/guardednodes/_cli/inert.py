@@ -7,26 +7,13 @@ ledger must not get that from someone who only looks at it.
 from __future__ import annotations
 
 import json
-import os
 from typing import Any
 
 import ormsgpack  # comes with LangGraph, whose format this is
-from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from guardednodes import GuardConfigError
-
-
-def with_cipher(serde: SerializerProtocol | None) -> SerializerProtocol:
-    """Adds LangGraph's encryption, if its key is in the environment."""
-    serde = serde or JsonPlusSerializer()
-    if not os.environ.get("LANGGRAPH_AES_KEY"):
-        return serde
-    try:
-        return EncryptedSerializer.from_pycryptodome_aes(serde)
-    except (ImportError, ValueError) as error:
-        raise GuardConfigError(f"LANGGRAPH_AES_KEY is set, but can't be used: {error}") from None
+from .._ledger.payloads import with_cipher
 
 
 class _PlainData:
@@ -39,8 +26,8 @@ class _PlainData:
         return readers[tag](payload)
 
 
-class InertSerializer:
-    """Writes as the ledger does. What it can't read, it describes."""
+class InertSerializer(EncryptedSerializer):
+    """Writes as the ledger does. What it can't read, it describes. Its class keeps a ledger from adding a cipher."""
 
     def __init__(self) -> None:
         self._serde = with_cipher(_PlainData())

@@ -14,6 +14,7 @@ from typing import Any
 from guardednodes import Entry
 
 from .._model.changes import HOLDER_GONE
+from .._model.secrets import Withheld
 from .._model.text import align, pad
 
 _PAYLOADS = ("request", "update", "snapshot", "error", "history")
@@ -58,7 +59,7 @@ def _data(value: Any) -> Any:
         return [_data(item) for item in value]
     if isinstance(value, datetime):
         return value.isoformat()
-    if isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
+    if isinstance(value, bytes | Withheld) or (isinstance(value, float) and not math.isfinite(value)):
         return repr(value)
     return value
 

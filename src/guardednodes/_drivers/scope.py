@@ -80,6 +80,8 @@ def current_key() -> str:
         )
     if call.key is None:
         raise GuardConfigError(f"{call.name} called current_key(), but has no key. Give it name= and key=.")
+    if call.key_use:
+        call.key_use.was_read = True
     return call.key
 
 

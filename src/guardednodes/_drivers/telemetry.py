@@ -54,6 +54,6 @@ def _trace(report: Report, since_ns: int) -> None:
     attributes = {f"guardednodes.{name}": value for name, value in _facts(report).items() if value is not None}
     tracer = trace.get_tracer("guardednodes")
     span = tracer.start_span(f"{report.name} {report.decision}", attributes=attributes, start_time=since_ns)
-    if report.level >= logging.WARNING:
+    if report.level >= logging.WARNING and report.decision not in ("waiting", "key_unread"):
         span.set_status(trace.StatusCode.ERROR)
     span.end()

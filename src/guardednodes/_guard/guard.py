@@ -10,9 +10,10 @@ from typing import Any, Self
 from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
 from .._model.errors import GuardConfigError
-from .._model.keys import derive
+from .._model.keys import Absent, as_text, derive
 from .._model.record import Kind
 from .._model.recovery import Recovery
+from .._model.text import storable
 from .._model.views import Codec
 from .._protocol.ops import is_async
 from .._protocol.policy import FlagValue, Policy, Visit
@@ -60,7 +61,12 @@ class Guard:
 
     def visit(self, parts: tuple[str, ...], where: Where) -> Visit:
         id = derive(self.name, parts)
-        return Visit(self.policy, self.codec, id, parts, where.thread_id, where.origin)
+        visit = Visit(self.policy, self.codec, id, parts, where.thread_id, where.origin)
+        visit.resumed_from = where.resumed_from
+        if self.ledger and self.ledger._owner:
+            with contextlib.suppress(Absent):  # a job that is nobody's, such as a nightly one
+                visit.owner = storable(as_text(where.look_up(self.ledger._owner.field), f"{self.name}: the owner"))
+        return visit
 
     @cached_property
     def codec(self) -> Codec:

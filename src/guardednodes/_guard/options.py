@@ -206,6 +206,7 @@ def make_policy(name: str, kind: Kind, results: Results, options: Mapping[str, A
         confirm=gate.confirm,
         snapshot=recovery.snapshot if isinstance(recovery, Reversible) else None,
         expires_after=None if expires_after is None else seconds(expires_after, "expires_after", positive=True),
+        ledger=options["ledger"]._on_command_line if "ledger" in options else "",
         transaction=options["transaction"] or None,
     )
 
@@ -224,7 +225,7 @@ def make_follow_ups(name: str, options: Mapping[str, Any]) -> dict[Kind, FollowU
     kinds: tuple[Kind, ...] = ()
     if isinstance(recovery, Reversible | Isolated):
         kinds = ("undo",) if isinstance(recovery, Reversible) else ("promote", "discard")
-        options = {**{k: options[k] for k in ("on_doubt", "wait") if k in options}, **vars(recovery)}
+        options = {**{k: options[k] for k in ("on_doubt", "wait", "ledger") if k in options}, **vars(recovery)}
         options = {k: v for k, v in options.items() if (k, v) != ("on_doubt", "reply")}  # the rollback's to do
     return {
         kind: FollowUp(make_policy(f"{name}:{kind}", kind, _OF_FOLLOW_UPS, options), options[kind]) for kind in kinds

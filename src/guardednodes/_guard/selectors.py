@@ -18,6 +18,7 @@ class Where(NamedTuple):
     thread_id: str | None
     origin: dict[str, Any] | None  # for the history. None of it survives a crash, so it makes no key.
     look_up: Callable[[str], Any] = lambda field: None  # for from_context
+    resumed_from: float | None = None  # see `Visit`
 
 
 NOWHERE = Where(None, None)
@@ -90,19 +91,24 @@ class KeySelector(Selector):
             if where.thread_id is None:
                 raise InvalidKey(f"{self.effect}: PER_THREAD needs a thread_id in the run's config.")
             return as_text(where.thread_id, f"{self.effect}: the thread_id")
-        return self._of_context(value, where) if type(value) is FromContext else as_text(value, source)
+        return of_context(self.effect, value, where) if type(value) is FromContext else as_text(value, source)
 
-    def _of_context(self, part: FromContext, where: Where) -> str:
-        """Never `Absent`: a rollback would take the effect for one that had not run."""
-        try:
-            return as_text(where.look_up(part.field), f"{self.effect}: {part!r}")
-        except Absent:
-            error = InvalidKey(
-                f"{self.effect}: {part!r} found no value, so nothing was done. Pass {part.field} in the run's "
-                "context= or in its configurable, and again on every resume, since LangGraph forgets both."
-            )
-        error._of_context = True
-        raise error
+    def reads_context(self, state: Any) -> bool:
+        parts = self.function(state) if self.function else self.items
+        return any(type(part) is FromContext for part in (parts if isinstance(parts, tuple) else [parts]))
+
+
+def of_context(effect: str, part: FromContext, where: Where) -> str:
+    """Never `Absent`: a rollback would take the effect for one that had not run."""
+    try:
+        return as_text(where.look_up(part.field), f"{effect}: {part!r}")
+    except Absent:
+        error = InvalidKey(
+            f"{effect}: {part!r} found no value, so nothing was done. Pass {part.field} in the run's "
+            "context= or in its configurable, and again on every resume, since LangGraph forgets both."
+        )
+    error._of_context = True
+    raise error
 
 
 class RequestSelector(Selector):

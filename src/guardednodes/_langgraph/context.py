@@ -17,7 +17,7 @@ from .._protocol.ops import Steps
 from .._protocol.stopping import Caller, Minder
 from . import internals
 from .replay import trace
-from .runs import run_of
+from .runs import resumed_from, run_of
 
 T = TypeVar("T")
 
@@ -30,7 +30,8 @@ def where() -> Where:
     thread = config.get("configurable", {}).get("thread_id")
     thread_id = None if thread is None else storable(str(getattr(thread, "value", thread)))
     found = origin(has_thread=thread is not None)
-    return Where(thread_id, found, functools.partial(_look_up, found))
+    began = resumed_from(task.frame.levels) if thread is not None and (task := trace.running_task()) else None
+    return Where(thread_id, found, functools.partial(_look_up, found), began)
 
 
 def origin(*, has_thread: bool) -> dict[str, Any] | None:

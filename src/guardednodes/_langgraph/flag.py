@@ -44,8 +44,9 @@ class FlagChannel(BaseChannel[bool, Any, bool]):
     def update(self, values: Sequence[Any]) -> bool:
         if not values:
             return False
+        was_set = self.value
         self.value = any(is_set(overwritten_with(value), f"The flag {self.key!r}") for value in values)
-        return True
+        return not (was_set and self.value)  # so its version says when it was turned on
 
 
 class FlagsChannel(BaseChannel[dict[str, bool], Any, dict[str, bool]]):

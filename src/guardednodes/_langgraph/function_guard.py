@@ -37,8 +37,9 @@ class FunctionGuard(CallGuard):
         self.function, names = function, list(function.signature.parameters)
         asked = names[1:] if names and names[0] in RECEIVERS else names
         results = Results(_unwrapped, lambda error: None, _to_store)
-        options = {"request": lambda arguments: {name: arguments[name] for name in asked}, **options}
-        super().__init__(function.name, results, names, options)
+        super().__init__(
+            function.name, function.call, results, names, options, lambda given: {name: given[name] for name in asked}
+        )
         self.require_fit_for_transaction(function.is_async)
 
     def label(self, arguments: Mapping[str, Any], call_id: str | None = None) -> str:

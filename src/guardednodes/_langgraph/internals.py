@@ -11,6 +11,7 @@ import inspect
 import threading
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from importlib.metadata import version
 from types import SimpleNamespace
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
@@ -22,7 +23,7 @@ from langchain_core.tools.base import FILTERED_ARGS, TOOL_MESSAGE_BLOCK_TYPES
 from langgraph.channels import BaseChannel
 from langgraph.graph.message import add_messages
 from langgraph.runtime import ExecutionInfo, Runtime
-from langgraph.types import Interrupt, Overwrite
+from langgraph.types import Command, Interrupt, Overwrite
 
 from .._model.errors import GateRefused, GuardConfigError, is_a
 
@@ -221,6 +222,14 @@ class Frame:
     def outermost(self) -> Loop:
         return Loop(self._loops()[-1])
 
+    @functools.cached_property
+    def levels(self) -> list[Level]:
+        """This task, and then those of the graphs around it."""
+        levels = [Level(self._configurable)]
+        while levels[-1].around:
+            levels.append(Level(levels[-1].around))
+        return levels
+
     @pinned
     def parents_channels(self) -> Channels:
         found: Channels = self._loops()[1].channels if self._loop.is_nested else {}
@@ -236,6 +245,82 @@ class Frame:
     @property
     def checkpointer(self) -> Any:
         return self._configurable.get(_CHECKPOINTER)
+
+
+class Level:
+    """One try of one task that the running code is inside, and the run of its graph."""
+
+    @pinned
+    def __init__(self, configurable: Mapping[str, Any]) -> None:
+        self._loop = loop = _loop_of(configurable)
+        self.task_id: str = configurable[_TASK_ID]
+        self.attempt: int = configurable[_RUNTIME].execution_info.node_attempt
+        written = configurable[_READ].args[3]
+        self.name, self.path = written.name, written.path
+        self.is_sent = self.path[0] == "__pregel_push"
+        task = loop.tasks.get(self.task_id)
+        self.input: Any = task and task.input
+        self.is_cached = bool(task and task.cache_key and loop.cache is not None)
+        self.around: Mapping[str, Any] | None = loop.config["configurable"] if loop.is_nested else None
+        self.graph: str = loop.config["configurable"].get(
+            "checkpoint_ns", ""
+        )  # the same in each call that shares state
+        self.graph_input, self.channels = loop.input, loop.channels
+        self.notes: dict[str, Any] = vars(loop).setdefault("_guardednodes", {})  # they last as long as the graph's run
+        self.step: str = loop.checkpoint["id"]
+
+    @property
+    def is_resumed(self) -> bool:
+        return self.graph_input is None or isinstance(self.graph_input, Command)
+
+    def value_of(self, field: str) -> Any:
+        channel = self.channels.get(field)
+        return channel.get() if channel is not None and channel.is_available() else None
+
+    @pinned
+    def version_of(self, field: str) -> Any:
+        return self._loop.checkpoint["channel_versions"].get(field)
+
+    def is_older_than_input(self, field: str) -> bool:
+        return self._is_before_input(self.version_of(field))
+
+    @property
+    def last_ran_before_input(self) -> bool:
+        return self._is_before_input(self._last_seen(self.name))
+
+    @property
+    def has_run(self) -> bool:
+        """Whether its node has ended a step since the graph's latest input."""
+        return self._last_seen(self.name) is not None and not self.last_ran_before_input
+
+    def _is_before_input(self, version: Any) -> bool:
+        return version is not None and (start := self._last_seen("__start__")) is not None and bool(version < start)
+
+    @pinned
+    def _last_seen(self, node: str) -> Any:
+        return max(self._loop.checkpoint["versions_seen"].get(node, {}).values(), default=None)
+
+    @pinned
+    def may_have_paused(self) -> bool:
+        """Whether a breakpoint could have stopped its graph here, which leaves no trace."""
+        loop, before = self._loop, self._loop.interrupt_before
+        is_before = before and (loop.is_nested or before == "*" or any(it.name in before for it in loop.tasks.values()))
+        return bool(is_before or loop.interrupt_after)
+
+    @pinned
+    def loaded_step(self) -> LoadedStep | None:
+        """The step that is running, if an earlier run began it."""
+        loop = self._loop
+        is_loaded = loop._initial_checkpoint_config["configurable"].get("checkpoint_id") == self.step
+        if not is_loaded or loop.checkpoint_metadata.get("source") in ("update", "fork"):
+            return None
+        began = datetime.fromisoformat(loop.checkpoint["ts"]).timestamp()
+        return LoadedStep(began, list(loop.checkpoint_pending_writes))
+
+
+class LoadedStep(NamedTuple):
+    began: float
+    writes: Sequence[tuple[str, str, Any]]
 
 
 class _PutWrites:
@@ -490,6 +575,11 @@ def came_from_parsing(error: BaseException) -> bool:
     """Whether a tool raised this as it checked its input, before its body began."""
     frames = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
     return "_to_args_and_kwargs" in frames and not frames & {"_run", "_arun"}
+
+
+def is_summary(message: Any) -> bool:
+    """Whether LangChain's summarization middleware, or deepagents', wrote this human message."""
+    return bool(message.additional_kwargs.get("lc_source") == "summarization")
 
 
 def calls_sent(given: Any) -> list[Any] | None:

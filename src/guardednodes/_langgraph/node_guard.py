@@ -21,20 +21,23 @@ from .._guard.state import MISSING, read
 from .._ledger.backend import Backend
 from .._model.arguments import require_callable
 from .._model.errors import GuardConfigError, StaleFlag
-from .._model.keys import derive
+from .._model.keys import PER_THREAD, derive
 from .._model.record import Kind
 from .._model.recovery import Idempotent, Isolated, Reversible
+from .._model.secrets import without_secrets
 from .._model.verdicts import Applied
 from .._protocol.ops import Act, Steps, call
 from .._protocol.outcome import accepted
 from .._protocol.policy import FlagValue, Outcome, Visit
-from .._protocol.visit import visit_unrecorded
-from . import context, handoffs, internals, updates
+from .._protocol.visit import skip_unrecorded, visit_unrecorded
+from . import context, flag_owner, handoffs, internals, misuse, updates
 from .flag import WAS_A_FLAG, FlagChannel, FlagsChannel, is_set
 from .functions import Function, describe
 from .plans.ordering import StepClass
+from .replay import trace
 from .replay.faithful import Faithful
 from .schemas import annotated_with, fields, mentions
+from .tries import visit_remembered
 
 _NEVER_AN_UPDATE = (str, bytes, int, float, bool)
 
@@ -48,6 +51,12 @@ def _to_store(result: Any, visit: Visit) -> Any:
     return visit.codec.to_store(result, visit.blank())
 
 
+def _is_a_siblings(level: internals.Level, key: str | None) -> bool:
+    """Two `Send`s of one key in one step both find it missing from their `Flags`, so the first to come takes it."""
+    takers = level.notes.setdefault("takers", {})
+    return level.is_sent and bool(takers.setdefault((level.step, key), level.task_id) != level.task_id)
+
+
 class NodeGuard(Guard):
     node: Callable[..., Any]  # the function that was handed out for this guard
 
@@ -59,10 +68,13 @@ class NodeGuard(Guard):
             self.step_class = kind = "isolated" if isinstance(recovery, Isolated) else "reversible"
         is_bare = self.step_class == "idempotent" and "flag" not in options  # so any result can pass on as it is
         results = Results(_unwrapped if is_bare else updates.accept, handoffs.command_in, _to_store)
+        self._is_per_thread = options.get("key") in (PER_THREAD, (PER_THREAD,), [PER_THREAD])
+        if self._is_per_thread and not options.keys() & {"name", "ledger"}:  # it only says what the flag covers
+            options = {name: value for name, value in options.items() if name != "key"}
         super().__init__(function.name, kind, results, options)
         if self.step_class == "idempotent":
             self.ledger = None  # it runs on every visit, so there is nothing to record
-        self.function = function
+        self.function, self._identity = function, misuse.identity_of(function.call, function.name)
         self.flag = options.get("flag")
         self.on_skip: Callable[[Any], Any] | None = options.get("on_skip")
         self._flag_label = f"{self.name}: the flag {self.flag!r}"
@@ -194,7 +206,9 @@ class NodeGuard(Guard):
         if self.request and (self.request.function or self.request.fields):
             visit.request, visit.shown_as = self.request.pick(state)  # a task's state is the same in each of its runs
             visit.fingerprint = MadeUp(visit.request).fingerprint() or visit.shown_as
-        return Faithful(visit, self.exact, updates.each_update, state, is_node=True, untracked=self._untracked).run()
+            visit.request, visit.secrets = without_secrets(visit.request, is_named=True)
+        faithful = Faithful(visit, self.exact, updates.each_update, state, is_node=True, untracked=self._untracked)
+        return misuse.checked(self.policy, self._identity, (self.policy.ledger, visit.id), faithful.run())
 
     def _without_ledger(self, state: Any, act: Callable[[], Any], flag: FlagValue) -> Steps[Outcome]:
         guarded = self.step_class != "idempotent"
@@ -207,14 +221,33 @@ class NodeGuard(Guard):
         parts = self.key.parts(state, NOWHERE if self.key.reads_only_state else context.where()) if self.key else ()
         key = derive(self.name, parts) if parts else None
         effect = Act(act, self.function.is_async, self.name, key, is_idempotent=not guarded)
-        if isinstance(flag, Mapping):
-            flag = flag.get(effect.key or "")
-            if flag is False and guarded:  # False wins, so every visit would act
-                raise StaleFlag(
-                    f"{self._flag_label} holds this key as undone, and with no ledger there is no new key to act "
-                    "under, so nothing was done. Take the key out with an Overwrite."
-                )
-        return visit_unrecorded(self.policy, effect, state, guarded and bool(flag), parts)
+        if not guarded:
+            return visit_unrecorded(self.policy, effect, state, parts)
+        return misuse.checked(self.policy, self._identity, key, self._by_flag(effect, state, flag, parts))
+
+    def _by_flag(self, effect: Act, state: Any, flag: FlagValue, parts: tuple[str, ...]) -> Steps[Outcome]:
+        assert self.flag is not None
+        own, setter = trace.current(), (self.name, effect.key)
+        levels = own.task.frame.levels if own else []
+        is_bool = not isinstance(flag, Mapping)
+        if not isinstance(flag, Mapping):
+            if flag and levels and not self._is_per_thread:
+                flag_owner.require_own(levels, self.flag, setter)
+        elif (flag := flag.get(effect.key or "")) is False:  # False wins, so every visit would act
+            raise StaleFlag(
+                f"{self._flag_label} holds this key as undone, and with no ledger there is no new key to act "
+                "under, so nothing was done. Take the key out with an Overwrite."
+            )
+        elif not flag and levels:
+            flag = _is_a_siblings(levels[0], effect.key)
+        if flag:
+            return (yield from skip_unrecorded(self.policy, effect.key))
+        if own is None:
+            return (yield from visit_unrecorded(self.policy, effect, state, parts))
+        outcome = yield from visit_remembered(own, self.policy, effect, state, parts, self.flag)
+        if is_bool and outcome.how != "refused":
+            flag_owner.note_set(levels, self.flag, setter)
+        return outcome
 
     def _is_unset(self) -> bool:
         """The graph declares the flag as a plain bool that nothing has written yet, or as a `Flags`, which it shows."""

@@ -18,6 +18,7 @@ from .._drivers.run import drive
 from .._model.arguments import seconds
 from .._model.entry import Entry, EntryStatus
 from .._model.errors import GuardConfigError, LedgerError
+from .._model.keys import FromContext
 from .._model.predicates import UNSETTLED, needs_attention
 from .._model.record import Absence, Record, Status, awaited_follow_up
 from .._model.stops import threads_on
@@ -42,7 +43,15 @@ stand_in: Callable[[Backend], Backend] | None = None  # while a sandbox is open,
 class Ledger:
     """Where guards record intents and outcomes. Make one with `SQLiteLedger` or `PostgresLedger`."""
 
-    def __init__(self, store: Store, lease: timedelta, serde: SerializerProtocol | None) -> None:
+    _owner: FromContext | None = None
+    _on_command_line = ""  # the options with which a command finds it
+
+    def __init__(
+        self, store: Store, lease: timedelta, serde: SerializerProtocol | None, owner: FromContext | None = None
+    ) -> None:
+        if owner is not None and not isinstance(owner, FromContext):
+            raise GuardConfigError(f"owner must be read from each run, as in from_context('user_id'), not {owner!r}.")
+        self._owner = owner
         self._own = Backend(store, seconds(lease, "lease", positive=True), Payloads(serde))
         self._lists_payloads = True  # the command line shows none
 
@@ -98,7 +107,8 @@ class Ledger:
     ) -> Entry:
         """Settle a doubt. On an entry that is being undone or promoted, the verdict is about that.
 
-        Given an `Entry`, it refuses if that has moved on since it was read. A second `Applied` amends a person's first.
+        Given an `Entry`, it refuses if that has moved on since it was read. An effect that has been sent again needs
+        one. A second `Applied` amends a person's first.
         """
         if not isinstance(verdict, Applied | NotApplied):
             raise GuardConfigError(f"The verdict must be Applied(update) or NotApplied(), not {verdict!r}.")

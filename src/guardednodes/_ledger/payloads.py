@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -24,11 +25,17 @@ class Payloads:
             raise GuardConfigError("serde must be a LangGraph serializer, with dumps_typed and loads_typed.")
         if any(getattr(layer, "pickle_fallback", False) for layer in (serde, getattr(serde, "serde", None))):
             raise GuardConfigError("A ledger never uses pickle. Pass a serde without pickle_fallback.")
-        self._serde, self.is_custom = serde or JsonPlusSerializer(), serde is not None
+        self._given, self.is_custom = serde or JsonPlusSerializer(), serde is not None
         self._classes: Callable[[], frozenset[type]] | None = None
+
+    @functools.cached_property
+    def _serde(self) -> SerializerProtocol:
+        """Read at first use, since a program may load its settings after it has made its ledger."""
+        return with_cipher(self._given)
 
     def knowing(self, classes: Callable[[], frozenset[type]]) -> Payloads:
         """In LangGraph's strict mode a checkpoint loads the classes of its state's schema. So does this, of those."""
+        _ = self._serde  # a key that can't be used must stop a guard before its effect
         if not _is_strict():
             return self
         wider = copy.copy(self)
@@ -58,8 +65,18 @@ class Payloads:
         except Exception as error:
             raise LedgerError(
                 f"What is stored for {record.label} can't be read ({type(error).__name__}: {error}). "
-                "Open the ledger with the serde that wrote it."
+                "Open the ledger with the serde, and any LANGGRAPH_AES_KEY, that wrote it."
             ) from error
+
+
+def with_cipher(serde: SerializerProtocol) -> SerializerProtocol:
+    """Adds LangGraph's encryption, if its key is in the environment."""
+    if not os.environ.get("LANGGRAPH_AES_KEY") or isinstance(serde, EncryptedSerializer):
+        return serde
+    try:
+        return EncryptedSerializer.from_pycryptodome_aes(serde)
+    except (ImportError, ValueError) as error:
+        raise GuardConfigError(f"LANGGRAPH_AES_KEY is set, but can't be used, so nothing was done: {error}") from None
 
 
 @functools.cache

@@ -30,7 +30,7 @@ class KeyConflict(GuardError):
 
 
 class StaleFlag(GuardError):
-    """The flag is set, but the ledger knows of nothing that set it."""
+    """The flag is set, but may stand for another effect than this one."""
 
 
 class ImpureNode(GuardError):

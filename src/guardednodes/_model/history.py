@@ -37,6 +37,12 @@ def was_doubted(record: Record) -> bool:
     return any(event["status"] == "in_doubt" or OUTLASTED_LEASE in event for event in _since_intent(record))
 
 
+def has_had_two_doubts(record: Record) -> bool:
+    """A look at the far end for an earlier doubt may be out of date: it was sent again, or has ended since."""
+    reports = [event for event in _since_intent(record) if event["event"] == Event.LOST]
+    return record.attempts > 1 or len(reports) > 1 or any(OUTLASTED_LEASE in event for event in reports)
+
+
 def unheeded_success(record: Record) -> str | None:
     """The key of a late success that a released worker noted beside a refusal, and that no verdict has covered."""
     if record.status != "failed" or Event.LATE_SUCCESS not in record.history:

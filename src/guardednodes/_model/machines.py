@@ -13,7 +13,7 @@ from enum import StrEnum, auto
 from typing import Any, Generic, Literal, TypeVar
 
 from .errors import GuardError
-from .record import Alert, Decision, Record, Status, StopState
+from .record import Alert, Decision, Record, Sends, Status, StopState
 
 S = TypeVar("S", bound=str)
 
@@ -61,6 +61,9 @@ class Event(StrEnum):
     DISPUTED = auto()
     OUTLIVED = auto()
     SUSPECTED = auto()
+    KEYED = auto()
+    UNKEYED = auto()
+    KEYLESS = auto()
     # A visit finds its flag off, and turns it on, or finds it on already.
     TURNED_ON = auto()
     FOUND_ON = auto()
@@ -217,6 +220,24 @@ GENERATION: EntryMachine[KeyState] = EntryMachine(
     write=lambda state: {field: int(state == stored) for stored, field in _KEY_FIELDS.items()},
 )
 
+# Whether the far end would know the unsettled sends by their key, which a re-send needs. They are keyed if each was
+# made under `dedupes_for`, and none has ended without reading the key. They are keyless if one has ended so under a
+# guard with no `reconcile`: a look-up by key that is added later would miss it.
+SENDS: EntryMachine[Sends] = EntryMachine(
+    "sends",
+    [
+        ("", [E.KEYED], "keyed"),
+        ("", [E.KEYLESS], "keyless"),
+        ("keyed", [E.UNKEYED], ""),
+        ("keyed", [E.KEYLESS], "keyless"),
+        ("keyless", [E.KEYED], "keyed"),
+        ("keyless", [E.UNKEYED], ""),
+    ],
+    read=lambda record: record.sends,
+    write=lambda state: {"sends": state},
+    strict=False,
+)
+
 # How far the status can be trusted. A person may have looked before the last send landed, which leaves a failure
 # unconfirmed. An earlier attempt may report, late, that it landed or may have, which disputes what a newer one learns.
 Evidence = Literal["firm", "unconfirmed", "disputed"]
@@ -264,7 +285,7 @@ ALERT: EntryMachine[Alert] = EntryMachine(
     strict=False,
 )
 
-ENTRY_MACHINES: tuple[EntryMachine[Any], ...] = (STATUS, DECISION, GENERATION, EVIDENCE, PAYLOADS, ALERT)
+ENTRY_MACHINES: tuple[EntryMachine[Any], ...] = (STATUS, DECISION, GENERATION, SENDS, EVIDENCE, PAYLOADS, ALERT)
 
 # Which key a thread's flag stands for, as seen by a visit. A flag that is on already says nothing about a new key.
 FlagState = Literal["unmarked", "this_key", "other_key", "no_key"]

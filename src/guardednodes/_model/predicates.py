@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from .history import unheeded_success
 from .record import Absence, Decision, Kind, Record, Status
 
@@ -86,3 +88,10 @@ def needs_attention(record: Record, gone: Absence | None) -> bool:
     return is_open(record) and (
         not is_in_hand or record.decision in UNFINISHED or bool(record.alert or record.disputed) or is_waited_on(record)
     )
+
+
+def is_anothers(record: Record, threads: Collection[str], owner: str | None) -> bool:
+    """It belongs to neither these threads nor this owner. One that was made with neither belongs to nobody."""
+    if record.owner is None:
+        return record.thread_id is not None and record.thread_id not in threads
+    return record.thread_id not in threads and record.owner not in ([owner] if owner else threads)

@@ -8,10 +8,13 @@ from typing import Literal, NamedTuple
 from .keys import derive
 from .text import label
 
+BORN = "born"  # the mark that says when a ledger was made. One from before that mark counts as old.
+
 Status = Literal["none", "running", "in_doubt", "done", "failed", "undoing", "undone"]
 Kind = Literal["irreversible", "reversible", "isolated", "tool", "reversible_tool", "undo", "discard", "promote"]
 Decision = Literal["", "committing", "committed", "rolling_back", "mirroring", "mirrored"]
 Alert = Literal["", "outlived", "suspected"]
+Sends = Literal["", "keyed", "keyless"]
 Absence = Literal["dead", "lapsed"]  # how a holder seems to be gone: for certain, or only as its lease has run out
 StopState = Literal["none", "stopped", "cancelled"]
 
@@ -75,6 +78,8 @@ class Record(NamedTuple):
     disputed: str | None = None  # the key of an earlier attempt which reported late that it landed, or may have
     alert: Alert = ""
     raised: tuple[str, ...] = ()  # for a doubt, the full names of its error's classes
+    sends: Sends = ""
+    owner: str | None = None  # whose it is, where that is not its thread
     # Read with the record, in order. They are marks of their own, which change without a new version.
     stops: tuple[Stop, ...] = ()
 

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+
+_LONGEST = 2000
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"\?[\w.%\[\]-]+=[^\s'\"<>]*")  # some clients give it after a bare path
+_QUERY_VALUE = re.compile(r"=[^&]*")
+_SHORTEST_SECRET = 6  # a shorter text would turn up by chance
 
 
 def label(name: str, parts: Sequence[str]) -> str:
@@ -10,13 +17,21 @@ def label(name: str, parts: Sequence[str]) -> str:
     return f"{name}{list(parts)}" if parts else name
 
 
-def summary(error: BaseException) -> str:
-    """An exception as bounded text that every database can store."""
+def summary(error: BaseException, secrets: Sequence[str] = ()) -> str:
+    """An exception as bounded text that every database can store, without these secrets or those of its URLs."""
     try:
         text = str(error)
     except Exception:
         text = ""
-    return storable(f"{type(error).__name__}: {text}"[:2000] if text else type(error).__name__)
+    for secret in secrets:
+        text = text.replace(secret, "***") if len(secret) >= _SHORTEST_SECRET else text
+    return storable(f"{type(error).__name__}: {masked(text)}"[:_LONGEST] if text else type(error).__name__)
+
+
+def masked(text: str) -> str:
+    """Bounded, and without the credentials and the query values of its URLs."""
+    text = _CREDENTIALS.sub("***@", text[: 10 * _LONGEST])
+    return _QUERY.sub(lambda query: _QUERY_VALUE.sub("=***", query[0]), text)[:_LONGEST]
 
 
 def storable(text: str) -> str:

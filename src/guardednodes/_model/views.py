@@ -13,6 +13,7 @@ from .entry import Entry, EntryStatus
 from .history import events, last_applied, unheeded_success
 from .predicates import needs_a_person
 from .record import Absence, Record, awaited_follow_up
+from .secrets import as_read
 from .stops import stops_on
 
 WITH_TEXT = "guardednodes_result"  # the one field of a tool's result that reads differently once it has been stored
@@ -91,7 +92,7 @@ def to_entry(record: Record, codec: Codec, gone: Absence | None = None, seen: st
         updated_at=_moment(record.updated_at),
         first_sent_at=_moment(record.first_sent_at) if record.first_sent_at else None,
         error=HOLDER_GONE if gone else record.error,
-        request=codec.decode(record.request, record),
+        request=as_read(codec.decode(record.request, record)),
         update=with_text(codec.decode(record.result, record))[0],
         snapshot=codec.decode(record.snapshot, record),
         history=tuple({**event, "at": _moment(event["at"])} for event in events(record)),

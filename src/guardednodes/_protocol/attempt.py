@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from .._model.changes import Change, Mark, move
 from .._model.errors import LedgerError, class_names, leaves
-from .._model.machines import GENERATION, Event
+from .._model.machines import GENERATION, SENDS, Event
 from .._model.predicates import is_committed, is_taken_back
 from .._model.record import Record
 from .._model.text import summary
 from .._model.verdicts import NotApplied
 from .doubt import escalate
-from .ops import LOOK_AGAIN, Act, Next, NotStarted, Steps, Write
+from .ops import LOOK_AGAIN, Act, KeyUse, Next, NotStarted, Steps, Write, report
 from .outcome import accepted, record_failure, record_success
 from .policy import Outcome, Policy, Visit
 from .reports import Attempt, Ending
 
 _WITH_NO_ERROR = {Ending.REFUSED: "the effect returned NotApplied", Ending.NOT_SENT: "dedupes_for had run out"}
+_KEY_UNREAD = (
+    "it has dedupes_for=, but succeeded without reading current_key(), so a re-send after a crash could repeat it. "
+    "Send that key, or pass own_key=True if the far end deduplicates on an id of your own"
+)
 
 
 def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, request: bytes | None) -> Change:
@@ -31,6 +36,10 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
     key = visit.key(generation)
     start = Event.INTENT if not is_repeat else Event.REPEAT if record.may_repeat else Event.EXPIRED
     events = [start, Event.NEW_KEY if new_key else Event.SAME_KEY]
+    if new_key or not record.strays:
+        events.append(Event.KEYED if visit.policy.dedupes_for else Event.UNKEYED)
+    elif not visit.policy.dedupes_for and SENDS.read(record) == "keyed":  # a stray's send is unsettled too
+        events.append(Event.UNKEYED)
     if record.kind == "isolated" and is_committed(record):
         events.append(Event.RESTAGED)  # the new stage is owed a promote
     return move(
@@ -43,6 +52,7 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         attempts=record.attempts + 1,
         repeats=record.repeats + (is_repeat or record.may_repeat),
         thread_id=visit.thread_id,
+        owner=visit.owner,
         fingerprint=visit.fingerprint,
         error=None,
         request=request,
@@ -72,7 +82,7 @@ def _needs_new_key(visit: Visit, record: Record, now: float) -> bool:
 
 def resend_by(policy: Policy, record: Record) -> float:
     """The time before which a re-send must start, if it is to do no harm."""
-    if policy.repeatable or policy.dedupes_for is None:
+    if policy.repeatable or policy.dedupes_for is None or SENDS.read(record) != "keyed":
         return math.inf if policy.repeatable else -math.inf
     return record.first_sent_at + policy.dedupes_for - policy.in_flight_for
 
@@ -100,27 +110,29 @@ def attempt(
     held: Record = written[0]
     error: BaseException | None = None
     start_by = resend_by(policy, held) if resent else None
+    use = KeyUse()
+    effect = Act(visit.act, visit.act_is_async, policy.name, held.key, start_by, None, policy.proves_not_applied)
+
+    def ended_as(ending: Ending, text: str | None = None, raised: tuple[str, ...] = ()) -> Attempt:
+        return Attempt(visit, held, resent, ending, text, None, raised, use.was_read or policy.own_key)
+
     try:
-        result = yield Act(
-            visit.act, visit.act_is_async, policy.name, held.key, start_by, None, policy.proves_not_applied
-        )
+        result = yield effect._replace(key_use=use)
     except GeneratorExit:
         raise
     except NotStarted as stopped:
         error, ending = stopped.reason, Ending.NOT_SENT
     except BaseException as raised:
         if (result := policy.result_in(raised)) is not None:
-            return (yield from record_success(visit, held, resent, result))
-        error, ending = raised, Ending.REFUSED if _proves_not_applied(visit, raised) else Ending.LOST
+            return (yield from _succeeded(ended_as(Ending.SUCCEEDED), result))
+        error, ending = raised, Ending.REFUSED if proves_not_applied(policy, raised) else Ending.LOST
     else:
         if not isinstance(result, NotApplied):
-            return (yield from record_success(visit, held, resent, result))
+            return (yield from _succeeded(ended_as(Ending.SUCCEEDED), result))
         ending = Ending.REFUSED
 
-    text = _WITH_NO_ERROR[ending] if error is None else summary(error)
-    ended = yield from record_failure(
-        Attempt(visit, held, resent, ending, text, None, class_names(error) if error else ())
-    )
+    text = _WITH_NO_ERROR[ending] if error is None else summary(error, visit.secrets)
+    ended = yield from record_failure(ended_as(ending, text, class_names(error) if error else ()))
     if ending is Ending.LOST or not _may_have_happened_anyway(held, resent, ended):
         if error is not None:
             raise error
@@ -136,6 +148,13 @@ def attempt(
     return LOOK_AGAIN
 
 
+def _succeeded(attempt: Attempt, result: Any) -> Steps[Outcome]:
+    outcome = yield from record_success(attempt, result)
+    if attempt.visit.policy.dedupes_for and not attempt.had_key:
+        yield report("key_unread", attempt.held, logging.WARNING, _KEY_UNREAD)
+    return outcome
+
+
 def _withdraw(visit: Visit, resent: bool, held: Record) -> Steps[Record | None]:
     return record_failure(Attempt(visit, held, resent, Ending.NOT_SENT, "the ledger failed before anything was sent"))
 
@@ -148,12 +167,12 @@ def _may_have_happened_anyway(held: Record, resent: bool, ended: Record | None) 
     return not is_taken_back(ended) and (resent or is_disputed)
 
 
-def _proves_not_applied(visit: Visit, error: BaseException) -> bool:
+def proves_not_applied(policy: Policy, error: BaseException) -> bool:
     """A group proves it if each error in it does."""
 
     def proves(error: BaseException) -> bool:
         try:
-            return bool(visit.policy.proves_not_applied(error))
+            return bool(policy.proves_not_applied(error))
         except Exception:
             return False  # a predicate that breaks proves nothing
 

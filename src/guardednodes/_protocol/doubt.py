@@ -6,14 +6,15 @@ import logging
 from typing import Any
 
 from .._model.changes import Change, alert_if_rolled_back, move
-from .._model.errors import EffectInDoubt, EffectRunning, is_control_flow
+from .._model.entry import Entry
+from .._model.errors import EffectRunning, is_control_flow
 from .._model.history import RECONCILE, unheeded_success
-from .._model.machines import Event
+from .._model.machines import SENDS, Event
 from .._model.predicates import UNDOABLE, needs_a_person, rests_on_word
 from .._model.record import Record
 from .._model.verdicts import Applied, NotApplied
-from .._model.views import alert_of
-from .lapse import give_up
+from .advice import in_doubt
+from .lapse import NOTICED, give_up, waiting
 from .ops import GO_ON, LOOK_AGAIN, Next, Seen, Sleep, Steps, Write, call, report
 from .policy import Visit
 from .questions import about_doubt
@@ -40,6 +41,9 @@ def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
             f"{visit.label} is being done by another worker, which has not finished after {waited:.1f} s. "
             "Nothing was sent from here. Run again later to get its result, or raise wait=."
         )
+    if waited > NOTICED and not visit.has_told_of_wait:
+        visit.has_told_of_wait = True
+        yield waiting(record, visit.policy.wait - waited, "at most, for another worker that is doing it")
     yield Sleep(min(0.005 + waited / 4, 0.25, visit.policy.wait - waited), for_holder=True)
 
 
@@ -51,7 +55,7 @@ def in_flight(visit: Visit, record: Record, now: float) -> float:
 
 
 def wait_out(visit: Visit, record: Record, seconds: float) -> Steps[None]:
-    yield report("waiting", record, detail=f"{seconds:.1f} s, while an earlier send could still land")
+    yield waiting(record, seconds, "while an earlier send could still land, which is in_flight_for")
     yield Sleep(seconds)
     visit.waited_out = record.version
 
@@ -93,36 +97,7 @@ def escalate(visit: Visit, record: Record) -> Steps[None]:
     if visit.policy.on_doubt == "interrupt" and (verdict := (yield about_doubt(visit, record))):
         yield from _record_verdict(visit, record, verdict, "an answer to the question")
         return
-    doubt = EffectInDoubt(
-        f"{visit.label} is in doubt: it may or may not have happened ({record.error}). Do not retry it. "
-        f"Someone must look for key {record.key} at the far end, then settle it with "
-        f"ledger.resolve({record.id!r}, Applied(update) or NotApplied()) or `guardednodes resolve`. "
-        f"{_next_time(visit, record)}",
-        entry=visit.entry(record),
-    )
-    doubt._raised = record.raised
-    raise doubt
-
-
-def _next_time(visit: Visit, record: Record) -> str:
-    """Why the guard could not settle this doubt, or how it could."""
-    if needs_a_person(record):
-        return f"{alert_of(record)} Look for that key too."
-    if (record.error or "").startswith("GraphInterrupt"):
-        return (
-            "The effect called interrupt(): ask in the pure half instead, "
-            "or pass not_applied=GraphInterrupt if it always asks before it acts."
-        )
-    if visit.policy.reconcile:
-        return "Its reconcile gave no verdict, and is asked again on the next run."
-    if visit.act is None:
-        return (
-            "A commit or rollback never re-sends. If that error proves that nothing happened, "
-            "name it in the guard's not_applied=; or else give the guard a reconcile=."
-        )
-    if visit.policy.dedupes_for:
-        return "A re-send can't settle it now, but a reconcile= could."
-    return "With dedupes_for= or reconcile=, the guard can settle doubts itself."
+    raise in_doubt(visit, record)
 
 
 def settled(record: Record, result: bytes | None, details: dict[str, Any], *, by_person: bool) -> Change:
@@ -142,10 +117,23 @@ def _record_verdict(visit: Visit, record: Record, verdict: Applied | NotApplied,
         yield report("settled", record, detail=f"{'applied' if applied else 'not applied'}, by {by}")
 
 
+class _Watched(Entry):
+    """An entry that notes whether its key is read."""
+
+    was_key_read = False
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("key", "id"):
+            object.__setattr__(self, "was_key_read", True)
+        return super().__getattribute__(name)
+
+
 def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]:
     if visit.policy.reconcile is None:
         return None
     entry, visit.no_verdict = visit.entry(record), None
+    if SENDS.read(record) == "keyless":
+        entry = _Watched(**vars(entry))
     try:
         verdict = yield call(visit.policy.reconcile, entry)
         if isinstance(verdict, Applied):
@@ -155,9 +143,12 @@ def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]
             raise
         problem = f"reconcile ended in {type(error).__name__}"
     else:
-        if isinstance(verdict, NotApplied):
+        if not isinstance(verdict, NotApplied):
+            problem = f"reconcile returned {type(verdict).__name__}, not Applied or NotApplied"
+        elif isinstance(entry, _Watched) and entry.was_key_read:
+            problem = "reconcile looked for its key, but it was sent without current_key(), before it had a reconcile"
+        else:
             return verdict
-        problem = f"reconcile returned {type(verdict).__name__}, not Applied or NotApplied"
     visit.no_verdict = problem
     yield report("unsettled", record, logging.WARNING, problem)
     return None

@@ -10,10 +10,16 @@ from .policy import Policy, Visit
 
 
 def check(policy: Policy, state: Any, label: str) -> Steps[None]:
+    if reason := (yield from refusal(policy, state)):
+        yield from _stop(policy, label, reason)
+
+
+def refusal(policy: Policy, state: Any) -> Steps[str | None]:
+    """Why the check does not let this state through, if it does not."""
     if policy.check is None or (verdict := (yield call(policy.check, state))) is True:
-        return
-    reason = verdict if isinstance(verdict, str) and verdict else f"its check returned {verdict!r}, not True"
-    yield from _stop(policy, label, reason)
+        return None
+    is_reason = isinstance(verdict, str) and verdict.rstrip(".")
+    return verdict.rstrip(".") if is_reason else f"its check returned {verdict!r}, not True"
 
 
 def confirm(visit: Visit, question: Ask) -> Steps[None]:
@@ -26,6 +32,5 @@ def confirm(visit: Visit, question: Ask) -> Steps[None]:
 def _stop(policy: Policy, label: str, reason: str) -> Steps[None]:
     yield Report("refused", policy.name)
     raise GateRefused(
-        f"{label} was stopped at its gate: {reason.rstrip('.')}. Nothing was done. "
-        "Correct the request before you try again."
+        f"{label} was stopped at its gate: {reason}. Nothing was done. Correct the request before you try again."
     )

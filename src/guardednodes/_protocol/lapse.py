@@ -7,6 +7,7 @@ rival first watches for half a lease in which it can write to that very entry, a
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,11 +15,17 @@ from itertools import pairwise
 from .._model.changes import holder_gone
 from .._model.errors import LedgerError
 from .._model.record import Record
-from .ops import Read, Seen, Sleep, Steps, Write, report
+from .ops import Read, Report, Seen, Sleep, Steps, Write, report
 
 PAUSES = 8  # in one watch
 _JITTER = 0.25  # seconds by which any look may be late on a busy host
 _MOST_DELAYS = 6
+NOTICED = 1.0  # seconds of waiting that a person would take for a hang
+
+
+def waiting(record: Record, seconds: float, why: str) -> Report:
+    """A long wait is a warning, which Python prints even where no logging is set up."""
+    return report("waiting", record, logging.WARNING if seconds > NOTICED else logging.INFO, f"{seconds:.1f} s, {why}")
 
 
 def give_up(records: Sequence[Record], seen: Seen) -> Steps[None]:
@@ -35,7 +42,7 @@ def give_up(records: Sequence[Record], seen: Seen) -> Steps[None]:
 
 def _watch(overdue: list[Record], lease: float, looked: float) -> Steps[tuple[list[Record], float]]:
     """Gives those that were not renewed, and the time. A late look may hide an outage, so the watch starts anew."""
-    yield report("waiting", overdue[0], detail=f"{lease / 2:.1f} s, in case its holder can renew its lease")
+    yield waiting(overdue[0], lease / 2, "in case its holder can renew its lease")
     pause, began, delays = lease / 2 / PAUSES, math.inf, 0
     while True:
         yield Write("probe", unchanged=overdue, sync=False)  # a ledger that is locked can still be read

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._model.changes import move
 from .._model.errors import EffectRunning, GuardConfigError, LedgerError
-from .._model.history import events, is_done_on_word, was_doubted
+from .._model.history import events, has_had_two_doubts, is_done_on_word, was_doubted
 from .._model.machines import Event
 from .._model.predicates import OF_TOOLS, UNFINISHED, rests_on_word
 from .._model.record import Absence, Record, Stop, awaited_follow_up
@@ -25,7 +25,7 @@ def resolve(
 ) -> Steps[Record]:
     """Settle the entry, or the undo or promote that it is waiting on. Gives the record that was settled.
 
-    `as_seen` is the token of what the person saw. With none, the verdict is about the entry as it is now.
+    `as_seen` is the token of what the person saw. With none, there must have been only one doubt to see.
     """
     while True:
         entry, seen = yield from _look_at(id, as_seen)
@@ -58,6 +58,12 @@ def _to_settle(entry: Record, seen: Seen, as_seen: str | None) -> Record:
         raise EffectRunning(
             f"{record.label} is still running, and its holder is alive. "
             "Wait for it to finish, or stop that worker first."
+        )
+    if as_seen is None and shown_status(record, seen.gone.get(record.id)) == "in_doubt" and has_had_two_doubts(record):
+        raise LedgerError(
+            f"{record.label} has been sent again, or has reported late, so a look at the far end from before that may "
+            "be out of date, and nothing was changed. Read the entry, look at the far end again, and give the verdict "
+            "with what was seen: pass resolve the Entry from ledger.get(id), or --seen with the token from `show`."
         )
     return record
 

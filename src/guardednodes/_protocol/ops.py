@@ -95,6 +95,12 @@ class Unanswered(LedgerError):
     """The connection was lost after a transaction's effect had run, so it may have been committed, or yet be."""
 
 
+class KeyUse:
+    """Whether an effect has read its key, without which the far end can't have been sent it."""
+
+    was_read = False
+
+
 class Act(NamedTuple):
     """Run an effect, with `key` as its `current_key()`. If it never starts, the protocol is thrown `NotStarted`."""
 
@@ -107,6 +113,7 @@ class Act(NamedTuple):
     # What has been declared about it, so that the drivers' hook can put that to the test.
     not_applied: Callable[[BaseException], bool] | None = None  # None where there is no ledger, or no far end
     is_idempotent: bool = False
+    key_use: KeyUse | None = None
 
 
 class NotStarted(Exception):

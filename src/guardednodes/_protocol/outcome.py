@@ -14,7 +14,7 @@ from .._model.record import Record
 from .._model.text import summary
 from .._model.views import alert_of
 from .ops import Read, Seen, Steps, Write, report
-from .policy import Outcome, Visit
+from .policy import Outcome
 from .reports import Attempt, Ending, Moment, change_for
 
 _ALARMING = {Event.SUSPECTED, Event.OUTLIVED, Event.DISPUTED}
@@ -43,7 +43,8 @@ def record_failure(attempt: Attempt) -> Steps[Record | None]:
     return ended
 
 
-def record_success(visit: Visit, held: Record, resent: bool, result: Any) -> Steps[Outcome]:
+def record_success(attempt: Attempt, result: Any) -> Steps[Outcome]:
+    visit, held, resent = attempt[:3]
     problem: GuardError | None = None
     data: bytes | None = None
     try:
@@ -53,7 +54,7 @@ def record_success(visit: Visit, held: Record, resent: bool, result: Any) -> Ste
         problem = lacks_result(
             held, type(error), f"{visit.label}{error} It is recorded as done, and won't be repeated."
         )
-    attempt = Attempt(visit, held, resent, Ending.SUCCEEDED, summary(problem) if problem else None, data)
+    attempt = attempt._replace(error=summary(problem) if problem else None, result=data)
     # A first send needs no second look if its entry is unchanged. For a re-send, the time matters.
     ended = yield from _record(attempt, None if resent else Moment(held, visit.parent, held.updated_at))
     yield report("acted", held)

@@ -11,6 +11,7 @@ from .._model.beside import joined
 from .._model.changes import Change, Mark
 from .._model.entry import Entry
 from .._model.keys import derive
+from .._model.predicates import is_anothers
 from .._model.record import Kind, Record
 from .._model.text import label
 from .._model.views import Codec, seen_token, to_entry
@@ -42,6 +43,7 @@ class Policy:
     confirm: bool
     snapshot: Callable[[Any], Any] | None
     expires_after: float | None
+    ledger: str  # the options with which a command finds it
     transaction: object | None  # where its SQL gets a connection: True for the ledger's own, or an engine
 
 
@@ -73,7 +75,12 @@ class Visit:
     request: Any = None
     fingerprint: str | None = None
     shown_as: str | None = None  # the fingerprint that an approval is tied to, where that is another
+    secrets: Sequence[str] = ()  # those that `request` has as digests
     advice: str = ""  # for a conflict
+    owner: str | None = None  # whose it is, where that is not its thread
+    is_for_model: bool = False  # a model has made this call, and may be shown its errors
+    own_threads: Collection[str] | None = None  # if it may see only what they or its owner have made
+    resumed_from: float | None = None  # when its step began, if that is being run again after an error or a kill
     injected: Collection[str] = ()  # arguments that are no part of a request
     is_private: bool = False  # its request may hold a secret, so no error shows its values
     flag: bool | None = None  # None: this guard has no flag, or has `held`
@@ -93,10 +100,15 @@ class Visit:
     no_verdict: str | None = None  # why reconcile gave none, the last time that it was asked
     lost_commits: int = 0  # transactions whose commit went unanswered
     passed_gate: int = -1  # the count of attempts at which it passed the gate
+    gate_refusal: str | None = None  # why its check has refused a re-send
+    has_told_of_wait: bool = False
 
     @property
     def label(self) -> str:
         return label(self.policy.name, self.parts)
+
+    def may_see(self, record: Record) -> bool:
+        return self.own_threads is None or not is_anothers(record, self.own_threads, self.owner)
 
     def see_flag(self, flag: FlagValue) -> None:
         if not (flag is None or isinstance(flag, bool)):

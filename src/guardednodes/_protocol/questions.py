@@ -70,7 +70,7 @@ def about_doubt(visit: Visit, record: Record) -> Ask:
             return None
         return Applied(update)
 
-    request = visit.entry(record).request
+    request = visit.codec.decode((visit.parent or record).request, record)
     text = f"Did {visit.label} happen? Look for key {record.key} at the far end. {alert_of(record) or ''}".strip()
     tied_to = [record.key, record.last_sent, record.fingerprint]
     if record.disputed:  # an answer from before the late report did not allow for it

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from .._model.changes import Change, alert_if_rolled_back, move
 from .._model.history import is_counted
-from .._model.machines import GENERATION, Event
+from .._model.machines import GENERATION, SENDS, Event
 from .._model.predicates import has_late_result, is_taken_back, needs_a_person, rests_on_word
 from .._model.record import Record
 from .policy import Visit
@@ -38,6 +38,7 @@ class Attempt(NamedTuple):
     error: str | None = None
     result: bytes | None = None
     raised: tuple[str, ...] = ()
+    had_key: bool = False  # it read its key, or has one of its own
 
 
 class Moment(NamedTuple):
@@ -55,12 +56,23 @@ def change_for(attempt: Attempt, moment: Moment) -> Change:
         change = _loss(attempt, moment)
     else:
         change = _refusal(attempt, moment.record)
+    status = change.fields.get("status", moment.record.status)
+    is_unsettled = status in ("running", "in_doubt") and attempt.ending in (Ending.LOST, Ending.SUCCEEDED)
     if "error" in change.fields:
-        is_doubt = change.fields.get("status", moment.record.status) == "in_doubt"
-        change.fields["raised"] = attempt.raised if is_doubt else ()
+        change.fields["raised"] = attempt.raised if status == "in_doubt" else ()
+    if is_unsettled and moment.record.key == attempt.held.key and (event := _against_resend(attempt, moment.record)):
+        change.fields.update(move(moment.record, event).fields)
     if moment.record.strays:
         change.fields["strays"] = _other_strays(attempt, moment.record)
     return change
+
+
+def _against_resend(attempt: Attempt, record: Record) -> Event | None:
+    """What a send that may have landed says of its entry's `SENDS`."""
+    policy = attempt.visit.policy
+    if not attempt.had_key and policy.reconcile is None:
+        return Event.KEYLESS
+    return Event.UNKEYED if SENDS.read(record) == "keyed" and not (attempt.had_key and policy.dedupes_for) else None
 
 
 def _success(attempt: Attempt, moment: Moment) -> Change:
@@ -149,7 +161,8 @@ def _is_harmless(attempt: Attempt, moment: Moment) -> bool:
     (visit, held), record, is_lost = attempt[:2], moment.record, attempt.ending is Ending.LOST
     policy = visit.policy
     landed_by = moment.now + (policy.in_flight_for if is_lost else 0.0)
-    if policy.dedupes_for and record.key == held.key and landed_by < held.first_sent_at + policy.dedupes_for:
+    is_keyed = attempt.had_key and record.key == held.key and SENDS.read(record) == "keyed"
+    if policy.dedupes_for and is_keyed and landed_by < held.first_sent_at + policy.dedupes_for:
         return True
     if not (policy.repeatable and visit.parent and moment.parent):
         return False

@@ -73,3 +73,14 @@ def conflict(visit: Visit, record: Record) -> KeyConflict:
         values = f"First: {_brief.repr(plain(first))}. Now: {_brief.repr(plain(visit.request))}."
         detail = where + (f"ledger.get({record.id!r}).request is the first." if visit.is_private else values)
     return KeyConflict(f"{visit.label} {_STANDING[record.status]} {CONFLICT}. {detail} {advice}")
+
+
+def anothers(visit: Visit, record: Record) -> KeyConflict:
+    """For a model, which learns nothing of the other conversation's request or result."""
+    verb = "done" if record.status == "done" else "started"
+    error = KeyConflict(f"This was {verb} in another conversation, so nothing was done now. Do not retry it.")
+    error.add_note(
+        f"To keep users apart, put from_context('user_id') in the key of {visit.policy.name}. To let one user's "
+        "conversations share it, give the ledger owner=from_context('user_id'), or for everyone's, pass shared=True."
+    )
+    return error

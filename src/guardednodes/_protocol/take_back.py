@@ -46,6 +46,7 @@ class Fate(Enum):
     ANOTHER_TURNS = auto()
     WANTED_SINCE = auto()
     LEFT_TO_A_PERSON = auto()
+    ANOTHER_OWNERS = auto()
 
 
 class Told(NamedTuple):
@@ -65,8 +66,11 @@ def cancel(
         rank = journal_in((yield from journals.enter(caller)), journal_id(caller.thread, caller.turn)).rank
     met = yield from _first_met(caller, targets)
 
+    visits = {target.visit.id: target.visit for target in targets}
+
     def covers(record: Record, custody: Custody) -> bool:
-        return custody.made == met[record.id][0] and (rank is None or custody.wanted <= rank)
+        is_as_met = custody.made == met[record.id][0] and (rank is None or custody.wanted <= rank)
+        return is_as_met and visits[record.id].may_see(record)
 
     records, seen = yield from _look(targets)
     covered = [record for record in records if covers(record, custody_in(seen, record.id))]
@@ -78,7 +82,8 @@ def cancel(
     yield from roll_back(*claimed)
     records, seen = yield from _confirm_failures(targets)
     fates = {record.id: _fate(record, seen, Fate.WANTED_SINCE) for record in _newest_first(records)}
-    return {id: Fate.UNDONE_BEFORE if fate is Fate.UNDONE and met[id][1] else fate for id, fate in fates.items()}
+    fates = {id: Fate.UNDONE_BEFORE if fate is Fate.UNDONE and met[id][1] else fate for id, fate in fates.items()}
+    return fates | {record.id: Fate.ANOTHER_OWNERS for record in records if not visits[record.id].may_see(record)}
 
 
 def _first_met(caller: Caller, targets: Sequence[Target]) -> Steps[dict[str, tuple[int, bool]]]:

@@ -14,11 +14,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from .._model.changes import Mark
-from .._model.errors import LedgerError
+from .._model.errors import InvalidKey, KeyConflict, LedgerError
+from .._model.history import was_doubted
 from .._model.keys import derive
 from .._model.machines import TURN, Event, TurnState
 from .._model.predicates import is_taken, rests_on_word
 from .custody import CalledOff
+from .journal import replacing
 from .ops import Read, Report, Seen, Steps, Write
 
 
@@ -77,7 +79,7 @@ class Latest(NamedTuple):
     answered: str | None  # the call to which it gave its result in that turn
 
 
-def origin_of(turn: Turn, find_reply: FindReply) -> Steps[str]:
+def origin_of(turn: Turn, find_reply: FindReply, may_be_last_turn: bool = False) -> Steps[str]:
     """The turn whose entry this call visits. Of two calls that race, the first to write decides for both."""
     while True:
         seen: Seen = yield Read(marks=[turn.pin, turn.latest])
@@ -89,14 +91,55 @@ def origin_of(turn: Turn, find_reply: FindReply) -> Steps[str]:
             origin, event = latest.origin, Event.JOINED
         elif latest and turn.is_echo:  # nobody has asked for anything new
             return (yield from _only_to_replay(turn, latest.origin))
+        elif latest and may_be_last_turn and (yield from _stands(turn, latest.origin)):
+            raise InvalidKey(
+                f"{turn.name}: PER_TURN can't tell whether this is a new turn, or the one that has made this request "
+                "already, since the last human message is a summary or was added during the run. Nothing was done. "
+                "List GuardMiddleware() first in the agent's middleware, or name each turn with "
+                "configurable={'guardednodes_turn': ...}."
+            )
         marks = [Mark(turn.pin, json.dumps(origin), is_conditional=True), _moved(turn, seen, event, origin)]
         if (yield Write("mark", marks=marks)) is not None:
             return origin
 
 
-def _only_to_replay(turn: Turn, origin: str) -> Steps[str]:
+def hold_for_doubts(turn: Turn, origin: str, message: str) -> Steps[None]:
+    """A model rewords what it retries. So a doubt holds the tool's other requests in later messages of the turn.
+
+    One mark lists the turn's requests that may yet be in doubt, each with its origin and the message that asked.
+    """
+    mark = derive(turn.name, ["asked", *turn.before, turn.id])
+    while True:
+        stored: Seen = yield Read(marks=[mark])
+        asked: dict[str, list[str]] = json.loads(stored.marks.get(mark, "{}"))
+        asked.setdefault(turn.fingerprint, [origin, message])
+        turns = {request: turn._replace(fingerprint=request) for request in asked}
+        ids = {request: derive(turn.name, it.parts(asked[request][0])) for request, it in turns.items()}
+        seen: Seen = yield Read(list(ids.values()), [it.told for it in turns.values()], payloads=False)
+        own = seen.records.get(ids[turn.fingerprint])
+        for request in [it for it in asked if it != turn.fingerprint and ids[it] in seen.records]:
+            record = seen.records[ids[request]]
+            is_doubt = record.id in seen.gone or (was_doubted(record) and is_taken(record))
+            if seen.marks.get(turns[request].told) == record.key or not (is_doubt or record.status == "running"):
+                del asked[request]
+            elif is_doubt and asked[request][1] != message and not (own and is_taken(own)):
+                raise KeyConflict(
+                    "An earlier call of this tool in this turn may have happened, and this one could repeat it in "
+                    "other words, so nothing was done. Make that call again with exactly the same arguments, which is "
+                    "safe, to learn its outcome. If that is still unknown, tell the user that a person has to check it."
+                )
+        new = replacing(stored, mark, asked)
+        if new.value == new.old or (yield Write("mark", marks=[new], sync=False)) is not None:  # its intent syncs it
+            return
+
+
+def _stands(turn: Turn, origin: str) -> Steps[bool]:
     seen: Seen = yield Read([id := derive(turn.name, turn.parts(origin))], payloads=False)
-    if id not in seen.records or not is_taken(seen.records[id]):
+    return id in seen.records and is_taken(seen.records[id])
+
+
+def _only_to_replay(turn: Turn, origin: str) -> Steps[str]:
+    if not (yield from _stands(turn, origin)):
         raise CalledOff(f"{turn.name} did nothing: this message was answered before, and nothing new was asked for.")
     return origin
 

@@ -8,7 +8,7 @@ from typing import Literal
 from .._model.beside import parted
 from .._model.errors import LedgerError, StaleFlag
 from .._model.predicates import has_expired, is_taken, needs_a_person
-from .._model.record import Record
+from .._model.record import BORN, Record
 from .._model.text import label
 from .._model.verdicts import NotApplied
 from . import gate
@@ -19,16 +19,18 @@ from .ops import GO_ON, LOOK_AGAIN, Act, Next, NotStarted, Read, Report, Seen, S
 from .outcome import accepted, lacks_result
 from .policy import Outcome, Policy, Visit
 from .questions import about_gate
-from .requests import conflict, is_changed, stored_request
+from .requests import anothers, conflict, is_changed, stored_request
 from .standing import require_needs, require_standing
 from .transactional import attempt_in_transaction, minding_lost_commits
 
 
-def visit_unrecorded(policy: Policy, effect: Act, state: object, skip: bool, parts: Sequence[str]) -> Steps[Outcome]:
-    """A visit with no ledger, where the flag alone decides."""
-    if skip:
-        yield Report("skipped", policy.name, effect.key)
-        return Outcome("skipped", None, None)
+def skip_unrecorded(policy: Policy, key: str | None) -> Steps[Outcome]:
+    yield Report("skipped", policy.name, key)
+    return Outcome("skipped", None, None)
+
+
+def visit_unrecorded(policy: Policy, effect: Act, state: object, parts: Sequence[str]) -> Steps[Outcome]:
+    """A visit with no ledger, whose flag is clear."""
     if policy.check:
         yield from gate.check(policy, state, label(policy.name, parts))
     try:
@@ -59,15 +61,19 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
     gated = policy.check or policy.confirm or visit.after_gate
     # With no user code before the intent, the first look can assume a new key: if that is wrong, the intent fails.
     hopeful = not (visit.flag or visit.held or visit.needs or gated or policy.snapshot or witness or policy.transaction)
+    if visit.resumed_from is not None:
+        marks, hopeful = (*marks, BORN), False
     while True:
         seen: Seen = yield Read(ids, marks, hopeful)
         hopeful = False
         record = seen.records.get(visit.id) or visit.blank()
+        taken = is_taken(record) and not has_expired(record, policy.expires_after, seen.now)
+        if not visit.may_see(record) and (taken or record.status == "undoing" or is_key_held(policy, record, seen.now)):
+            raise anothers(visit, record)
         if witness and (yield from witness.look(record, seen)) is LOOK_AGAIN:
             continue
         require_standing(record)
         needs = require_needs(visit.needs, seen) if visit.needs else []
-        taken = is_taken(record) and not has_expired(record, policy.expires_after, seen.now)
         changed = taken and is_changed(visit, record)
         if changed and policy.on_change == "raise":
             raise conflict(visit, record)
@@ -81,16 +87,21 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
             yield from await_holder(visit, record, seen)
             continue
         if record.status == "in_doubt":
-            may_resend = not (changed or needs_a_person(record)) and seen.now < resend_by(policy, record)
+            may_resend = not changed and _may_resend(visit, record, seen.now)
             if (yield from consult(visit, record, seen.now, patient=not may_resend)) is LOOK_AGAIN:
                 continue
             if not may_resend:
                 yield from escalate(visit, record)
                 continue
+            if refusal := (yield from gate.refusal(policy, visit.state)):
+                visit.gate_refusal, visit.consulted = refusal, 0  # `reconcile` is worth waiting for now
+                continue
             change = resend(visit, record)
         else:
             if has_unexplained_flag(visit, seen, record):
                 return (yield from _unexplained_flag(visit, record))
+            if visit.resumed_from is not None and not record.attempts:
+                _require_older_ledger(visit, visit.resumed_from, seen)
             if is_key_held(policy, record, seen.now) and is_changed(visit, record):
                 raise conflict(visit, record)
             if record.version and (yield from _hold_back(visit, record, seen.now)) is LOOK_AGAIN:
@@ -109,6 +120,24 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
             # If its outcome was lost after the state had it, a re-send brings the same update again.
             is_held = visit.held and outcome.how == "acted" and visit.held.get(key)
             return outcome._replace(how="skipped") if is_held else outcome
+
+
+def _may_resend(visit: Visit, record: Record, now: float) -> bool:
+    is_first_request_known = record.fingerprint is not None or visit.fingerprint is None
+    if visit.gate_refusal or needs_a_person(record) or not is_first_request_known:
+        return False
+    return now < resend_by(visit.policy, record)
+
+
+def _require_older_ledger(visit: Visit, step_began: float, seen: Seen) -> None:
+    if float(seen.marks.get(BORN, 0)) > step_began:
+        where = "" if visit.is_for_model else f" ({visit.policy.ledger})"
+        raise LedgerError(
+            f"{visit.label} has no entry, but its step is being resumed after an error or a kill, and this ledger"
+            f"{where} is younger than that step. It may have been done on another ledger, so nothing was done. Check "
+            "the ledger's location: a relative path depends on the working folder. If the old ledger is gone, look at "
+            "the far end, and only if it did not happen, submit the job's input again in place of the resume."
+        )
 
 
 def _replay(visit: Visit, record: Record, seen: Seen) -> Steps[Outcome]:

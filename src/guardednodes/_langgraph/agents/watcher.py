@@ -14,6 +14,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import is_invalid_resume
 
 from ..._model.errors import EffectInDoubt, full_name, leaves
+from ..._model.text import masked
 from ..._protocol import rollback
 from ..._protocol.custody import CalledOff
 from ..._protocol.journal import Failure
@@ -95,7 +96,7 @@ def _failure_of(tool: str, error: BaseException, classes: Classes) -> Failure | 
     if not isinstance(error, Exception) or not is_failure(error) or _never_began(error):
         return None
     if isinstance(error, classes):
-        return Failure(tool, type(error).__name__, str(error)[:2000])
+        return Failure(tool, type(error).__name__, masked(str(error)))
     # A retry or a resume raises the doubt that a try has left, and not that try's own exception.
     if isinstance(error, EffectInDoubt) and any(full_name(kind) in error._raised for kind in classes):
         name, _, text = (error.entry.error or "").split(PROVES_NOTHING, 1)[-1].partition(": ")

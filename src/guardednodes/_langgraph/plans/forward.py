@@ -10,7 +10,16 @@ from langgraph.graph import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from ..._model.errors import EffectRunning, EffectUndone, GuardError, InvalidKey, PlanError, RolledBack, StaleFlag
+from ..._model.errors import (
+    EffectRunning,
+    EffectUndone,
+    GuardError,
+    InvalidKey,
+    KeyConflict,
+    PlanError,
+    RolledBack,
+    StaleFlag,
+)
 from ..._model.keys import derive
 from ..._model.predicates import is_mirrored
 from ..._protocol.commit import commit_plan, has_committed
@@ -70,7 +79,7 @@ class Forward(PlanGraph):
             return (yield from protocol(values))
         except Exception as error:
             lacks_context = isinstance(error, InvalidKey) and error._of_context
-            if not is_failure(error) or isinstance(error, EffectRunning | StaleFlag) or lacks_context:
+            if not is_failure(error) or isinstance(error, EffectRunning | KeyConflict | StaleFlag) or lacks_context:
                 raise
             overtaken = isinstance(error, EffectUndone)
             if not overtaken and name in self.layout.steps and self.will_retry(error):

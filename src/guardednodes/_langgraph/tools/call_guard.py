@@ -10,16 +10,18 @@ from ..._guard.guard import Guard
 from ..._guard.judging import Judge
 from ..._guard.made_up import MadeUp, raw_inputs, records_in
 from ..._guard.options import Results
-from ..._guard.selectors import Where
+from ..._guard.selectors import Where, of_context
 from ..._model.errors import GuardConfigError, InvalidKey
 from ..._model.keys import Absent, as_text
 from ..._model.record import Kind
 from ..._model.recovery import Irreversible, Reversible
+from ..._model.secrets import without_secrets
 from ..._protocol.custody import CallWitness
 from ..._protocol.ops import Steps
 from ..._protocol.policy import Outcome, Visit
-from ..._protocol.turns import Turn, note_success, origin_of
-from .. import context, internals
+from ..._protocol.turns import Turn, hold_for_doubts, note_success, origin_of
+from .. import context, internals, misuse
+from ..replay import trace
 from ..replay.faithful import Faithful
 from .caller import TURN, ToolCall
 
@@ -33,7 +35,19 @@ class CallGuard(Guard):
     noun: ClassVar[str]
     _its_arguments: ClassVar[str]
 
-    def __init__(self, name: str, results: Results, arguments: Collection[str], options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: object,
+        results: Results,
+        arguments: Collection[str],
+        options: Mapping[str, Any],
+        whole_request: Callable[[Any], Any],
+    ) -> None:
+        """`whole_request` picks the request where the guard does not name one."""
+        self._names_request, self._identity = "request" in options, misuse.identity_of(function, name)
+        self._is_shared: bool = options.get("shared", False)
+        options = {"request": whole_request, **options}
         if absent := [name for name in ("name", "key", "ledger") if name not in options]:
             raise GuardConfigError(f"a guarded {self.noun} needs {'=, '.join(absent)}=, to know a repeat.")
         recovery = options.get("recovery", Irreversible())
@@ -76,21 +90,38 @@ class CallGuard(Guard):
         lasting = _records_in_state() if made_up.surely else ()
         if self.per_turn:
             turn = self._turn(call, parts, where, made_up.fingerprint(lasting=lasting, perhaps=True) or whole)
-            origin = yield from origin_of(turn, partial(call.find_reply, turn.latest))
+            origin = yield from origin_of(turn, partial(call.find_reply, turn.latest), _may_be_one_turn(call, turn))
             parts = turn.parts(origin)
+            if not self._names_request and (message := call.message):
+                yield from hold_for_doubts(turn, origin, message)
         visit = self.visit(parts, where)
-        visit.request, visit.fingerprint = request, made_up.fingerprint() or whole
+        self.note_caller(visit, call, keyed, where)
+        visit.request, visit.secrets = without_secrets(request, is_named=self._names_request)
+        visit.fingerprint = made_up.fingerprint() or whole
         visit.shown_as = made_up.fingerprint(lasting=lasting) or whole
         if self.per_turn and made_up.perhaps:
             visit.advice = _NAME_THE_REQUEST
         if self.follow_ups or call.outer:  # a rollback says what stands, too
             label, is_reversible = self.label(keyed, call.id), bool(self.follow_ups)
             visit.witness = CallWitness(call.caller(where.thread_id), visit.id, label, is_reversible=is_reversible)
-        outcome = yield from fill_in(visit).run()
+        outcome = yield from misuse.checked(
+            self.policy, self._identity, (self.policy.ledger, visit.id), fill_in(visit).run()
+        )
         if self.per_turn and outcome.how != "refused":
             yield from note_success(turn, origin, outcome.key or "", call.id or "", call.delivery())
             call.tag = turn.latest
         return outcome
+
+    def note_caller(self, visit: Visit, call: ToolCall, keyed: Mapping[str, Any], where: Where) -> None:
+        """A model sees only what its own conversation has made, unless the key or the guard says otherwise."""
+        assert self.key is not None and self.ledger is not None
+        threads = {where.thread_id, call.outer.thread if call.outer and call.outer.has_thread else None} - {None}
+        visit.owner = visit.owner or next(iter(threads - {where.thread_id}), None)  # a sub-agent's is its caller's
+        visit.is_for_model = call.id is not None
+        if visit.is_for_model and not (self._is_shared or self.key.reads_context(keyed)):
+            visit.own_threads = [thread for thread in threads if thread is not None]
+            if self.ledger._owner:
+                visit.owner = of_context(self.name, self.ledger._owner, where)
 
     def _turn(self, call: ToolCall, parts: tuple[str, ...], where: Where, fingerprint: str) -> Turn:
         try:
@@ -104,6 +135,14 @@ class CallGuard(Guard):
                 "shows a tool the last human message, if that has an id. Anywhere else, such as in a loop of your own, "
                 f'name the turn: configurable={{"thread_id": ..., "{TURN}": ...}}. Or key it on an argument.'
             ) from None
+
+
+def _may_be_one_turn(call: ToolCall, turn: Turn) -> bool:
+    """With no name or pin, a summary or a nudge makes the turn that last made this request look like a new one."""
+    if call.turn:
+        return False
+    asked_in = own.task.frame.levels[-1].notes.setdefault("turns", {}) if (own := trace.current()) else {}
+    return call.follows_summary() or asked_in.setdefault(turn.latest, turn.id) != turn.id
 
 
 def _records_in_state() -> set[int]:

@@ -113,6 +113,14 @@ class ToolCall:
             return self.outer.calls[-1]
         return (asked and asked.id) or self.turn or "", self.id
 
+    @property
+    def message(self) -> str | None:
+        """What tells the model's message that led to this call from its others, if a model's did."""
+        if self._ids is None:
+            return self.outer.calls[-1][0] if self.outer else None
+        message, call = self._ids
+        return call if message in ("", self.turn) else message
+
     def note_answered(self, error: BaseException) -> None:
         if self.outer and self.outer.calls[-1] == self._ids:
             self.outer.answered(error)
@@ -133,6 +141,9 @@ class ToolCall:
 
     def last_human_message(self) -> str | None:
         return messages.turn_id(convert_to_messages(self.history))
+
+    def follows_summary(self) -> bool:
+        return messages.is_summarised(convert_to_messages(self.history))
 
     def find_reply(self, tag: str, turn: str, call_id: str | None, delivery: Delivery | None) -> Reply:
         """Whether a success that was returned in an earlier turn reached the model."""

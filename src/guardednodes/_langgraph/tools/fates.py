@@ -17,6 +17,7 @@ _HEADINGS = {
     Fate.ANOTHER_TURNS: "Still stands, as another turn made it or relies on it",
     Fate.WANTED_SINCE: "Still stands, as a later call asked for it",
     Fate.LEFT_TO_A_PERSON: "Still stands, and a person has to undo it",
+    Fate.ANOTHER_OWNERS: "Belongs to another conversation, so nothing was undone",
     Fate.IN_DOUBT: "In doubt, so it may stand. Do not retry it; a person has to check",
     Fate.NOT_DONE: "Did not happen",
     Fate.NO_RECORD: "No record of it, so nothing was undone",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import re
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
 from langgraph.errors import ParentCommand
 
@@ -28,12 +28,14 @@ from .caller import ToolCall
 from .inner import Inner
 from .results import HANDOFF, Shape, is_handoff
 
+_AN_ERROR = re.compile(r"\s*(Error\b|ERROR\b|error:)")
 
-class _ReportedFailure(ToolException, Returned):
+
+class ReportedFailure(ToolException, Returned):
     """The tool returned an error message. To the guard that is an exception."""
 
-    def __init__(self, reply: ToolMessage, result: Any) -> None:
-        super().__init__(reply.text)
+    def __init__(self, text: str, result: Any) -> None:
+        super().__init__(text)
         self.result = result
 
 
@@ -43,7 +45,7 @@ class ToolGuard(CallGuard, Answerer):
     def __init__(self, inner: Inner, options: Mapping[str, Any]) -> None:
         self.inner, self.shape = inner, Shape(inner.tool.response_format == "content_and_artifact")
         results = Results(self.shape.accept, lambda error: None, self.shape.to_store)
-        super().__init__(inner.tool.name, results, inner.arguments, {"request": dict, **options})
+        super().__init__(inner.tool.name, inner.function or inner.tool, results, inner.arguments, options, dict)
         self.transaction = self.policy.transaction
         if inner.has_sync and self.transaction_problem(is_async=True):
             inner.has_async = False  # its sync body serves for both
@@ -87,7 +89,7 @@ class ToolGuard(CallGuard, Answerer):
         try:
             with hiding_context([(self, keyed)], context.where()):
                 outcome = yield from self.arrive(call, keyed, picked, fill_in)
-        except _ReportedFailure as failure:
+        except ReportedFailure as failure:
             return failure.result
         except NoVerdict as unsure:
             return unsure.outcome()
@@ -138,7 +140,9 @@ class ToolGuard(CallGuard, Answerer):
 
     def _checked(self, result: Any, call_id: str | None) -> Any:
         if self.judge.function is None:
-            reply = messages.reply_in(messages.as_objects(self.shape.split(result)[0]), call_id)
-            if reply is not None and reply.status == "error":
-                raise _ReportedFailure(reply, result)
+            content = self.shape.split(result)[0]
+            reply = messages.reply_in(messages.as_objects(content), call_id)
+            text = reply.text if reply else content if isinstance(content, str) else ""
+            if (reply and reply.status == "error") or _AN_ERROR.match(text):
+                raise ReportedFailure(text, result)
         return self.judge(result)

@@ -13,6 +13,7 @@ from langgraph.types import Command, Send
 
 from ..._guard.state import read
 from ..._protocol.turns import Reply
+from .. import internals
 
 # Keys in a message's `response_metadata`.
 TAG = "guardednodes"  # of a reply that gave a `PER_TURN` success
@@ -57,6 +58,11 @@ def _is_from_user(message: BaseMessage) -> bool:
 
 def turn_id(messages: Sequence[BaseMessage]) -> str | None:
     return next((message.id for message in reversed(messages) if _is_from_user(message)), None)
+
+
+def is_summarised(messages: Sequence[BaseMessage]) -> bool:
+    """Whether a summary has taken the place of the user's last message."""
+    return any(map(internals.is_summary, [message for message in messages if _is_from_user(message)][-1:]))
 
 
 def find_reply(messages: Sequence[BaseMessage], tag: str, turn: str, call_id: str | None) -> Reply:

@@ -1,7 +1,7 @@
 """The fields of a record that format 1 has no column for.
 
 A new column would break released workers, and a new table needs rights that a worker may lack. So they are JSON in a
-mark, which is written in the transaction that writes the entry's row. Few entries ever have one. A second mark lets
+mark, which is written in the transaction that writes the entry's row. A second mark lets
 `check` find the alerts without reading the others.
 """
 

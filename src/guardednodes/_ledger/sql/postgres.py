@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from ..._model.errors import GuardConfigError, LedgerError
+from ..._model.keys import FromContext
 from ..ledger import DEFAULT_LEASE, Ledger
 from ..patience import PATIENCE, Wait
 from . import engines
@@ -48,8 +49,11 @@ class PostgresLedger(Ledger):
         lease: timedelta = DEFAULT_LEASE,
         serde: SerializerProtocol | None = None,
         create: bool = True,
+        owner: FromContext | None = None,
     ) -> None:
-        super().__init__(SqlStore(_Postgres(url, schema, create)), lease, serde)
+        super().__init__(SqlStore(_Postgres(url, schema, create)), lease, serde, owner)
+        # Its URL may hold a password, so no message has it.
+        self._on_command_line = f'--ledger "${{GUARDEDNODES_LEDGER:?set it to the Postgres URL}}" --schema {schema}'
 
 
 class _Postgres:
@@ -95,6 +99,7 @@ class _Postgres:
         )
         self._schema = schema
         self._create = create
+        self._named_at: float | None = time.time()  # until it has been opened
         self._prepare = self._is_direct = False
         self._is_set_up = False
         self._identity: list[Row] = []  # of the server and the database, to compare an engine's with
@@ -209,8 +214,9 @@ class _Postgres:
             execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
             if not execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [self._schema]):
                 execute(f'CREATE SCHEMA "{self._schema}"')
-            tables.migrate(execute, self.dialect, stored_format())
+            tables.migrate(execute, self.dialect, stored_format(), self._named_at or time.time())
         self._is_direct = is_direct(connection)
+        self._named_at = None
         self._prepare = self._is_direct and connection.prepare_threshold is not None
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._model.errors import LedgerError
+from ..._model.record import BORN
 from . import open_entries
 from .database import Dialect, Row
 
@@ -81,11 +82,15 @@ def no_ledger(where: str) -> LedgerError:
     return LedgerError(f"There is no ledger at {where}, and none was created. Check the location.")
 
 
-def migrate(execute: Execute, dialect: Dialect, version: int) -> None:
-    """Bring the tables from `version` up to date. The caller holds a transaction that excludes others."""
+def migrate(execute: Execute, dialect: Dialect, version: int, born: float) -> None:
+    """Bring the tables from `version` up to date. The caller holds a transaction that excludes others.
+
+    A new ledger counts as `born` when its program first named it, since it is made only when it is first used.
+    """
     for migration in MIGRATIONS[version:]:
         for statement in migration:
             execute(statement.format(**dialect._asdict()))
     if not version:  # on a ledger that is in use, building it would hold the workers up
         execute(open_entries.index(dialect))
+        execute(f"INSERT INTO {dialect.prefix}marks VALUES ('{BORN}', '{born!r}')")
     execute(f"UPDATE {dialect.prefix}format SET version = {FORMAT}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import shlex
 import sqlite3
 import threading
 import time
@@ -18,6 +19,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from ..._drivers.run import loop_is_running
 from ..._model.errors import GuardConfigError, LedgerError
+from ..._model.keys import FromContext
 from ..forks import ForkAware
 from ..ledger import DEFAULT_LEASE, Ledger
 from ..patience import PATIENCE, TryAgain, Wait, time_for_a_batch
@@ -49,8 +51,10 @@ class SQLiteLedger(Ledger):
         lease: timedelta = DEFAULT_LEASE,
         serde: SerializerProtocol | None = None,
         create: bool = True,
+        owner: FromContext | None = None,
     ) -> None:
-        super().__init__(SqlStore(_SQLite(_absolute(path), create)), lease, serde)
+        super().__init__(SqlStore(_SQLite(_absolute(path), create)), lease, serde, owner)
+        self._on_command_line = shlex.join(["--ledger", self._own.where])
 
 
 def _absolute(path: object) -> Path:
@@ -94,6 +98,7 @@ class _SQLite(ForkAware):
         self.where = str(path)
         self._path = path
         self._create = create
+        self._named_at: float | None = time.time()  # until it has been opened
         self._file: KnownFile | None = None
         self._courier = Courier(self._carry)
         crowded = f"The ledger at {path} can't be used: it is locked, or its disk has stalled. Run again later."
@@ -250,9 +255,10 @@ class _SQLite(ForkAware):
         execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a sync in the drive's cache
         if version < schema.FORMAT:
             execute("BEGIN IMMEDIATE")
-            schema.migrate(execute, self.dialect, stored_format())
+            schema.migrate(execute, self.dialect, stored_format(), self._named_at or time.time())
             execute("COMMIT")
         stored_format()  # a read opens the log, if the switch to WAL has only just been made
+        self._named_at = None
 
     def _explain(self, error: Exception) -> LedgerError:
         if type(error) is sqlite3.DatabaseError:

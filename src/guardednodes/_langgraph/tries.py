@@ -1,0 +1,182 @@
+"""With no ledger, a guard remembers its tries for as long as the run lasts.
+
+A flag is saved only when its node has ended. So a retry, of the node or of a graph around it, finds it clear. It is
+given the earlier try's update, or stopped if that try raised and may have happened.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._ledger.payloads import Payloads
+from .._model.errors import EffectInDoubt, is_control_flow
+from .._model.record import Record
+from .._model.text import label, summary
+from .._model.views import to_entry
+from .._protocol.attempt import proves_not_applied
+from .._protocol.ops import Act, KeyUse, Report, Steps
+from .._protocol.policy import Outcome, Policy
+from .._protocol.visit import visit_unrecorded
+from .internals import Level, StateWrite
+from .replay.trace import Trace
+
+_lock = threading.Lock()
+
+
+@dataclass(eq=False)
+class Try:
+    """One call of an effect. Until it has an outcome, it may have happened."""
+
+    effect: tuple[Any, ...]  # its key, or with none, its place in the graph
+    is_keyed: bool
+    state: Any
+    levels: Sequence[Level]
+    flag_version: Any
+    key_use: KeyUse = field(default_factory=KeyUse)
+    outcome: Outcome | None = None
+    error: str | None = None
+    side_writes: Sequence[StateWrite] = ()
+    answers_used: int = 0
+
+    def is_retried_by(self, other: Try) -> bool:
+        attempts = {level.task_id: level.attempt for level in self.levels}
+        return any(level.attempt > attempts.get(level.task_id, level.attempt) for level in other.levels)
+
+    def is_in_place_of(self, other: Try) -> bool:
+        return [level.path for level in self.levels] == [level.path for level in other.levels]
+
+    def is_same_job(self, other: Try) -> bool:
+        """For two tries with no key, whose states differ, as when the pure half has run again between them."""
+        own, theirs = self.levels[0], other.levels[0]
+        is_node = all(it.state is it.levels[0].input and not it.levels[0].is_sent for it in (self, other))
+        if not (is_node and self.is_in_place_of(other)):
+            return False
+        if own.notes is theirs.notes:  # one run of one graph, where only a write to the flag asks for another effect
+            return bool(self.flag_version == other.flag_version)
+        return _are_equal(own.graph_input, theirs.graph_input)
+
+
+class Tries:
+    """Those of one run. A try that did nothing is forgotten, and so is a success once no retry can reach it."""
+
+    def __init__(self) -> None:
+        self._step = ""
+        self._in_task: dict[str, dict[Try, None]] = defaultdict(dict)  # by each task around them
+        self._raised: dict[Try, None] = {}
+
+    def add(self, new: Try) -> None:
+        with _lock:
+            if (step := new.levels[-1].step) != self._step:
+                self._step = step
+                self._in_task.clear()
+            for level in new.levels:
+                self._in_task[level.task_id][new] = None
+
+    def note_raised(self, failed: Try) -> None:
+        with _lock:
+            self._raised[failed] = None
+
+    def forget(self, old: Try) -> None:
+        with _lock:
+            self._raised.pop(old, None)
+            for level in old.levels:
+                self._in_task[level.task_id].pop(old, None)
+
+    def earlier(self, now: Try) -> tuple[Try | None, bool]:
+        """The try that this one repeats, if any, and whether it is sure to be that."""
+        with _lock:
+            retried = [it for level in now.levels if level.attempt > 1 for it in self._in_task[level.task_id]]
+            raised = list(self._raised)
+        retried = [it for it in retried if it.effect == now.effect and it.is_retried_by(now)]
+        found = [*retried, *(it for it in raised if it.effect == now.effect)]
+        equal = (it for it in found if now.is_keyed or _are_equal(it.state, now.state))
+        if same := next(equal, None) or next((it for it in found if it.is_same_job(now)), None):
+            return same, True
+        return next((it for it in retried if it.is_in_place_of(now)), None), False
+
+
+def visit_remembered(
+    own: Trace, policy: Policy, effect: Act, state: Any, parts: Sequence[str], flag: str
+) -> Steps[Outcome]:
+    """A visit that finds its flag clear."""
+    levels, act = own.task.frame.levels, effect.function
+    tries: Tries = levels[-1].notes.get("tries") or levels[-1].notes.setdefault("tries", Tries())
+    which = (effect.key,) if effect.key else (policy.name, flag, *(level.name for level in levels))
+    now = Try(which, bool(effect.key), state, levels, levels[0].version_of(flag))
+    earlier, is_sure = tries.earlier(now)
+    if earlier and is_sure and earlier.outcome:
+        tries.forget(earlier)
+        return (yield from _replay(own, policy, earlier, now, tries))
+    if earlier and not (is_sure and earlier.key_use.was_read):
+        yield Report("in_doubt", policy.name, effect.key)
+        raise _in_doubt(policy, effect, parts, flag, earlier if is_sure else None)
+    has_begun = False
+
+    def begin() -> Any:
+        nonlocal has_begun
+        has_begun = True
+        if earlier:
+            tries.forget(earlier)
+        tries.add(now)
+        return act()
+
+    own.effect = policy.name
+    try:
+        outcome = yield from visit_unrecorded(
+            policy, effect._replace(function=begin, key_use=now.key_use), state, parts
+        )
+    except BaseException as error:
+        now.error = summary(error)
+        if is_control_flow(error) or proves_not_applied(policy, error):
+            tries.forget(now)
+        elif has_begun:
+            tries.note_raised(now)
+        raise
+    now.outcome, now.side_writes, now.answers_used = outcome, own.writes, own.task.next
+    if outcome.how == "refused":
+        tries.forget(now)
+    return outcome
+
+
+def _replay(own: Trace, policy: Policy, earlier: Try, now: Try, tries: Tries) -> Steps[Outcome]:
+    assert earlier.outcome is not None
+    now.outcome, now.side_writes = earlier.outcome, earlier.side_writes
+    if earlier.levels[0].task_id == now.levels[0].task_id:
+        now.answers_used = earlier.answers_used
+        with own.task.lock:
+            own.task.use_up(now.answers_used)
+    if now.side_writes:
+        own.write(now.side_writes)
+    tries.add(now)
+    yield Report("replayed", policy.name, now.outcome.key)
+    return now.outcome._replace(how="replayed")
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    with contextlib.suppress(Exception):  # as arrays raise
+        return one is other or bool(one == other)
+    return False
+
+
+def _in_doubt(policy: Policy, effect: Act, parts: Sequence[str], flag: str, earlier: Try | None) -> EffectInDoubt:
+    """Its entry is in no ledger."""
+    why = "an earlier try had another state, and it has no key to tell whether that was this job"
+    if earlier:
+        why = earlier.error or "an earlier try has not ended"
+    key, now = effect.key or "", time.time()
+    record = Record(key, policy.name, json.dumps(parts), policy.kind, key, status="in_doubt", attempts=1, error=why)
+    return EffectInDoubt(
+        f"{label(policy.name, parts)} is in doubt: it may or may not have happened ({why}). So this retry did nothing. "
+        "It has no ledger, and a resume or a new input would do it again: look at the far end first. If it happened, "
+        f"set {flag!r} and its result with update_state before you resume. For a retry to go ahead, name the errors "
+        "that prove nothing happened in not_applied=, or pass name= and key=, and send current_key() to a far end "
+        "that deduplicates on it.",
+        entry=to_entry(record._replace(created_at=now, updated_at=now), Payloads(None)),
+    )

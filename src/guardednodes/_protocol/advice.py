@@ -1,0 +1,82 @@
+"""What a person is told of a doubt: how to settle it, and how the guard could settle the next one."""
+
+from __future__ import annotations
+
+import re
+
+from .._model.errors import EffectInDoubt
+from .._model.machines import SENDS
+from .._model.predicates import needs_a_person
+from .._model.record import Record
+from .._model.views import alert_of
+from .policy import Visit
+
+_PROVES_NOTHING = re.compile(r"Timeout|Connect|Cancel|Interrupt|NoVerdict")
+
+
+def in_doubt(visit: Visit, record: Record) -> EffectInDoubt:
+    entry = visit.entry(record)
+    sought = "it" if SENDS.read(record) == "keyless" else f"key {record.key}"
+    text = f"{visit.label} is in doubt: it may or may not have happened ({record.error}). Do not retry it."
+    command = f"guardednodes resolve {record.id} --seen {entry.seen} {visit.policy.ledger}"
+    how = (
+        f"Someone must look for {sought} at the far end, say what they found, and then run the job again:\n"
+        f'  {command} --reason "found at the far end" --applied\n'
+        f'  {command} --reason "not at the far end" --not-applied\n'
+        "After --applied, give as JSON what the effect would have returned, if the job needs that. "
+        f"In Python: ledger.resolve(error.entry, Applied(update) or NotApplied()).\n{_next_time(visit, record)}"
+    )
+    # Middleware may pass the message on to a model, which must not learn where the ledger is.
+    doubt = EffectInDoubt(f"{text} A person has to check it." if visit.is_for_model else f"{text} {how}", entry=entry)
+    if visit.is_for_model:
+        doubt.add_note(how)
+    doubt._raised = record.raised
+    return doubt
+
+
+def _next_time(visit: Visit, record: Record) -> str:
+    """Why the guard could not settle this doubt, or how it could settle the next."""
+    if needs_a_person(record):
+        return f"{alert_of(record)} Look for that key too."
+    return " ".join(filter(None, [_about_the_error(record), _about_the_far_end(visit, record)]))
+
+
+def _about_the_error(record: Record) -> str:
+    kind = (record.error or "").partition(":")[0]
+    if kind == "GraphInterrupt":
+        return (
+            "The effect called interrupt(): ask in the pure half instead, "
+            "or pass not_applied=GraphInterrupt if it always asks before it acts."
+        )
+    if kind == "ReportedFailure":
+        return "The tool returned that as an error. A judge= can say which results happened, and which did nothing."
+    is_declared = any(name.endswith(f".{kind}") and not name.startswith("builtins.") for name in record.raised)
+    if not is_declared or _PROVES_NOTHING.search(" ".join(record.raised)):
+        return ""
+    return (
+        f"If {kind} always means that nothing happened, as a declined card does, name it in not_applied=, "
+        "and it will leave no doubt from then on."
+    )
+
+
+def _about_the_far_end(visit: Visit, record: Record) -> str:
+    policy = visit.policy
+    if visit.gate_refusal:
+        return f"It was not sent again, since its check now refuses it: {visit.gate_refusal}."
+    if policy.reconcile:
+        return f"Its reconcile gave no verdict ({visit.no_verdict or 'not yet'}), and is asked again on the next run."
+    if visit.act is None:
+        return "A commit or a rollback never re-sends, but it would ask the guard's reconcile=."
+    if policy.dedupes_for and SENDS.read(record) != "keyed":
+        return (
+            "It was not sent again, since its send was made without dedupes_for=, or ended without reading "
+            "current_key(). Send that key, or pass own_key=True if the far end deduplicates on an id of your own."
+        )
+    if policy.dedupes_for and record.fingerprint is None and visit.fingerprint is not None:
+        return "It was not sent again, since it was first sent with no request= to compare this one with."
+    if policy.dedupes_for:
+        return "A re-send can't settle it now, but a reconcile= could."
+    return (
+        "The guard can settle later doubts itself: send current_key() and pass dedupes_for=, if the far end takes "
+        "idempotency keys, or pass a reconcile= that looks the effect up."
+    )
