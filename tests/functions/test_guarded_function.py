@@ -238,7 +238,7 @@ def generates(order_id):
         (len, {"key": "order_id"}, "not one of its parameters"),
         (generates, {}, "generator"),
         ("pay", {}, "must be a function"),
-        (lambda order_id: 0, {"ledger": None}, "needs ledger="),
+        (lambda order_id: 0, {"ledger": None}, "ledger=None"),
         (lambda order_id: 0, {"flag": "paid"}, "no argument flag="),
         (lambda order_id: 0, {"on_doubt": "reply"}, "for tools"),
         (lambda order_id: 0, {"request": "cents"}, "not one of its parameters"),

@@ -20,7 +20,7 @@ from guardednodes import (
     guarded_node,
 )
 
-NO_LEDGER = {"ledger": None}
+NO_LEDGER = {"ledger": ..., "request": ...}
 
 
 def effect(state: Order):
@@ -51,7 +51,11 @@ def effect(state: Order):
         ({"dedupes_for": timedelta(seconds=10)}, "longer than in_flight_for"),
         ({"wait": -DAY}, "zero or more"),
         ({"on_doubt": "retry"}, "'raise' or 'interrupt'"),
-        ({"on_change": "keep"}, "needs request="),
+        ({"on_change": "keep"}, "drop on_change="),
+        ({"request": None}, "ledger= needs request="),
+        ({"ledger": None}, "Make the ledger before the guard"),
+        ({"own_key": True}, "own_key= needs dedupes_for="),
+        ({"shared": True}, "no argument shared="),
         ({"not_applied": ValueError()}, "exception classes or a predicate"),
         ({"not_applied": int}, "exception classes or a predicate"),
         ({"not_applied": GraphInterrupt, "on_doubt": "interrupt"}, "Ask in the pure half"),
@@ -59,15 +63,16 @@ def effect(state: Order):
         ({"trust_flag": "yes"}, "True or False"),
         ({"dedupe_for": DAY}, "Did you mean dedupes_for="),
         ({"recovery": Irreversible}, "with the parentheses"),
-        ({"recovery": Irreversible(confirm=True)}, "confirm=True needs request="),
+        ({"recovery": Irreversible(confirm=True), **NO_LEDGER}, "confirm=True needs ledger="),
         ({"recovery": Reversible(print), **NO_LEDGER}, "Reversible needs ledger="),
         ({"recovery": Reversible(print, dedupes_for=5)}, "must be a timedelta"),
         ({"recovery": Idempotent(), "dedupes_for": DAY}, "drop dedupes_for="),
     ],
 )
 def test_a_wrong_argument_is_refused_when_the_node_is_made(guard, message, ledger):
+    guard = {"flag": "charged", "name": "c", "key": "order_id", "request": (), "ledger": ledger, **guard}
     with pytest.raises(GuardConfigError, match=f"^effect: .*{message}"):
-        guarded_node(effect, **{"flag": "charged", "name": "c", "key": "order_id", "ledger": ledger, **guard})
+        guarded_node(effect, **{name: value for name, value in guard.items() if value is not ...})
 
 
 def returns_text(state) -> str: ...

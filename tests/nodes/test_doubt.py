@@ -43,7 +43,7 @@ def make_doubt(mode, node, faults):
 
 def test_a_doubt_stops_the_run_and_says_what_to_do(mode, far, ledger):
     far.after.append(ConnectionError("no reply"))
-    with pytest.raises(EffectInDoubt, match=r"shop\.charge\['A'\].*no reply.*resolve") as raised:
+    with pytest.raises(EffectInDoubt, match=r"shop\.charge\['A'\].*no reply.*\n  guardednodes resolve") as raised:
         mode.invoke(chain(charge_node(far, ledger, mode, request="amount"), retry_policy=RETRY), ORDER, thread())
     entry = pickle.loads(pickle.dumps(raised.value)).entry
     assert (entry.id, entry.status, entry.request, entry.thread_id) == (KEY[0], "in_doubt", {"amount": 5}, "t")

@@ -118,7 +118,7 @@ def test_an_update_that_a_kill_kept_from_the_state_is_replayed(guard, ledger, mo
 
 
 def test_a_re_send_of_what_the_state_has_adds_nothing(guard, ledger, mode, far):
-    charge = guard(request=(), ledger=ledger, dedupes_for=timedelta(days=1))
+    charge = guard(request=(), ledger=ledger, dedupes_for=timedelta(days=1), own_key=True)
     far.after.append(TimeoutError())
     with pytest.raises(TimeoutError):  # as if the update had been returned, and the ledger had failed to record that
         mode.call(charge, {"month": "jan", "charged": {}})

@@ -12,7 +12,7 @@ from support.agents import asks, call, replies, tool_node
 from support.modes import attempt, thread
 from support.shop import ORDER, Order, chain, only
 
-from guardednodes import PER_TURN, EffectInDoubt, guarded_node, guarded_tool
+from guardednodes import PER_THREAD, PER_TURN, EffectInDoubt, guarded_node, guarded_tool
 
 
 @pytest.fixture
@@ -46,7 +46,10 @@ def test_it_is_done_with_its_flag_and_is_replayed_with_its_route(nested, mode, f
 
 def test_a_flag_alone_stops_its_repeat(mode, far, subgraph, checkpointer):
     node = guarded_node(
-        mode.fn(lambda state: subgraph.invoke(state)), flag="charged", on_skip=lambda state: Command(goto="ship")
+        mode.fn(lambda state: subgraph.invoke(state)),
+        flag="charged",
+        key=PER_THREAD,
+        on_skip=lambda state: Command(goto="ship"),
     )
     graph = shop(node, checkpointer)
     assert [mode.invoke(graph, ORDER, thread())["attempts"] for _ in range(2)] == [1, 2]

@@ -128,7 +128,7 @@ def test_a_command_keeps_its_drawn_edges_and_a_skip_keeps_its_route(level, mode,
 
     guard = {"name": "c", "key": "order_id", "request": (), "ledger": ledger}
     if level == "flag":
-        guard = {"on_skip": lambda state: Command(goto="ship")}
+        guard = {"key": PER_THREAD, "on_skip": lambda state: Command(goto="ship")}
     builder = StateGraph(Order).add_node(guarded_node(mode.fn(charge), flag="charged", **guard))
     builder.add_node("ship", lambda state: {"attempts": state.get("attempts", 0) + 1}).add_edge(START, "charge")
     graph = builder.compile(checkpointer)
@@ -206,7 +206,6 @@ def test_a_refusal_passes_its_update_on_with_the_flag_clear(level, mode, ledger)
         flag="charged",
         name="c",
         key="order_id",
-        request=(),
         **{"ledger": ledger, "request": ()} if level == "ledger" else {},
     )
     assert mode.call(node, {**ORDER, "charged": False}) == {"receipt": "declined", "charged": False}

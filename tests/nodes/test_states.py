@@ -17,7 +17,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.types import Overwrite, Send
+from langgraph.types import Command, Overwrite, Send
 from support import ROOT
 from support.modes import thread
 
@@ -199,7 +199,7 @@ def test_a_thread_in_flight_whose_plain_flag_was_never_set_takes_the_guard(mode,
     charge.__annotations__, saver = {"state": hint} if hint else {}, InMemorySaver()
     mode.invoke(chain(HandWritten, charge, saver=saver, interrupt_before=["charge"]), {"order_id": "A"}, thread())
     guarded = chain(HandWritten, guarded_node(mode.fn(charge), flag="charged"), saver=saver)
-    for input in [None, {"order_id": "A"}]:
+    for input in [None, Command(goto="charge")]:
         assert mode.invoke(guarded, input, thread())["charged"] is True
     assert far.effects == ["A"]
 

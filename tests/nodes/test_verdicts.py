@@ -61,7 +61,7 @@ def test_a_verdict_on_a_doubt_is_not_filed_on_the_promote_that_came_since(far, l
 def test_an_undo_that_was_done_by_hand_can_still_be_settled(given, far, ledger):
     node, _ = in_doubt(far, ledger, recovery=Reversible(lambda entry: 1 / 0), reconcile=far.reconcile)
     stuck = attempt(rollback_node(node), ORDER)
-    ledger.resolve(ledger.get(ID) if "entry" in given else re.search(r"resolve\('(.*?)'", str(stuck))[1], Applied())
+    ledger.resolve(ledger.get(ID) if "entry" in given else re.search(r"get\('(.*?)'", str(stuck))[1], Applied())
     assert (rollback_node(node)(ORDER), list(ledger.check())) == ({"charged": False}, [])
 
 

@@ -122,7 +122,7 @@ class Simulation:
         if not self.in_flight and not any(map(self.about_to_send, self.workers)):
             for entry in self.ledger.entries(name=self.name, status="in_doubt"):
                 with patch("guardednodes._drivers.run.time", wraps=time, sleep=self.pass_time):  # for its watch
-                    self.ledger.resolve(entry.id, self.truth(entry.parts[0]))
+                    self.ledger.resolve(entry, self.truth(entry.parts[0]))
 
     def run(self):
         for _ in range(120):

@@ -42,7 +42,7 @@ RULES = {
     "a Send's Flags are the graph's": (node_guard.NodeGuard.flag_in, "and internals.is_sent()", "and False", 132),
     "a mistyped answer is asked for again": (Trace._carry_out, "is_invalid_resume(error)", "False", 95),
     "a drain lets an effect end": (trace._with_late_drain, "control is None or", "True or", 154),
-    "a group is judged by its errors": (attempt._proves_not_applied, "all(map(proves, leaves(error)))", "False", 56),
+    "a group is judged by its errors": (attempt.proves_not_applied, "all(map(proves, leaves(error)))", "False", 56),
     "recover waits for an answer": (plain.open_question, "question.id not in answered", "False", 7671),
     "recover runs no error handler": (plain.unaccounted_for, "task.has_handler", "False", 8),
     "recover strikes out a used answer": (

@@ -67,7 +67,14 @@ def _require_current(world, thread, step, record):
             raise Broken("once", f"{step.turn} brings back {effect}, which {turn} took back")
 
 
+def _require_owner(world, step, key, does):
+    owners = {by.owner for by, sent in _facts(world, "sent") if sent == key}
+    if step.owner and owners and step.owner not in owners:
+        raise Broken("safe as typed", f"thread {step.owner} {does} what another has made")
+
+
 def _require_covered(world, thread, step, record):
+    _require_owner(world, step, record.key, "claims")
     keys = [key for key, _ in world.first_sent]
     if any(by == step and record.key in keys[count:] for by, count in _facts(world, "cancelled")):
         raise Broken("no wrong undo", f"the cancel {step.message} claims a {record.name} that was made after it")
@@ -101,6 +108,7 @@ def after_round(world, steps, results):
 
 
 def _relying(world, step, key):
+    _require_owner(world, step, key, "is told of")
     senders = {by.turn for by, sent in _facts(world, "sent") if sent == key}
     if ("rolled back", key) in world.facts and step.turn not in senders and not _is_loose(world, step.what):
         raise Broken("no false done", f"{step.turn} relies on {step.what}, which another turn's rollback has claimed")

@@ -27,16 +27,17 @@ class Step(NamedTuple):
     turn: str | None
     message: str
     what: str
+    owner: str | None = None  # its thread, if the tools are not shared
 
     def __str__(self):
         return f"{self.what} {self.message}"
 
 
 class Agent:
-    def __init__(self, shop, effects="a", out_of_reach=""):
-        tools = [shop.reversible_tool(name) for name in effects]
+    def __init__(self, shop, effects="a", out_of_reach="", shared=True):
+        tools = [shop.reversible_tool(name, shared=shared) for name in effects]
         self.guards = {tool.name: made_from(tool) for tool in [*tools, undo_tool(*tools, name=CANCEL)]}
-        self.roster = Roster()
+        self.roster, self.is_shared = Roster(), shared
         self.roster.meet(*(made_from(tool) for tool in tools if tool.name not in out_of_reach))
 
     def turn(self, turn, script, delivery=1, thread="t"):
@@ -54,7 +55,7 @@ class AgentJob(Job):
     def __init__(self, agent, turn, script, delivery, thread):
         self.name, self.thread, self._agent = f"{turn or 'no turn'} ({script})", thread, agent
         rounds = [
-            tuple(Step(turn, f"{delivery}/{n}", what) for what in calls.split())
+            tuple(Step(turn, f"{delivery}/{n}", what, None if agent.is_shared else thread) for what in calls.split())
             for n, calls in enumerate(script.split(","))
         ]
         before, after = ([(Step(turn, f"{delivery}/{when}", MODEL),)] * bool(turn) for when in ("first", "last"))

@@ -6,19 +6,19 @@ Those that the far end's books show alone are in `world.py`. None of this uses t
 from guardednodes import (
     CannotUndo,
     EffectUndone,
+    GateRefused,
     GuardError,
     KeyConflict,
     LedgerError,
     RolledBack,
     StaleFlag,
 )
-from guardednodes._model.changes import HOLDER_GONE
 from guardednodes._model.machines import IllegalMove
 from guardednodes._protocol.ops import Write
 
 from . import agent_invariants, threads
 from .jobs import NAMES, entry_id
-from .operators import Inspect, doubt_id
+from .operators import doubt_id
 from .world import EXPIRY, Broken
 
 
@@ -50,10 +50,14 @@ def before_send(system, state, send):
 def after_write(system, state, worker, point, written, kind):
     """Note what a write permits or promises, and check that it hides nothing."""
     step = point.op.step
+    if step == "decision" and not worker.job.may_decide:
+        raise Broken("safe as typed", f"{worker.job.name} decides on a job that is not its own")
     world = state.world._replace(claims=state.world.claims + 1) if step == "decision" else state.world
     for change, record in zip(point.op.changes, written, strict=True):
         old, effect = change.old, _effect(record)
         if step == "intent":
+            if worker.job.must_not(change):
+                raise Broken("safe as typed", f"{worker.job.name} sends {effect}")
             world = after_intent(state._replace(world=world), change, record.key)
         if old.status != "done" == record.status:
             world = now_done(system, world, effect, state.now)
@@ -68,8 +72,8 @@ def after_write(system, state, worker, point, written, kind):
             world = world.plus("unreported", effect).plus("excused", effect)
         if step == "verdict" and old.disputed not in (None, old.key):  # a stray landed with a key that had moved on
             world = world.plus("excused", effect)
-        if step == "verdict" and worker.job.name.startswith("person"):
-            world = _after_verdict(world, worker, point, old, is_told=kind == "step")
+        if step == "verdict" and worker.job.name.startswith("person") and kind == "step":
+            world = world.plus("verdicts", doubt_id(old))
         outlived = old.status != "done" == record.status and (record.id, record.attempts) in world.passed_over
         if outlived and record.id not in [entry.id for entry in system.listed(state)]:
             raise Broken("nothing hidden", f"{effect} succeeded after its rollback had closed, and check is silent")
@@ -91,21 +95,6 @@ def now_done(system, world, effect, now):
     return world._replace(done_at=now) if expires else world
 
 
-def _after_verdict(world, worker, point, old, is_told):
-    while type(point.parent.op) is not Inspect:
-        point = point.parent
-    seen = point._input[2]
-    if is_told:
-        world = world.plus("verdicts", doubt_id(old))
-    if not worker.job.is_bare:
-        return world
-    # The stated exception: a bare id can't say which attempt, or which word from its holder, a verdict was about.
-    was_at_work = seen.status == "running" and old.error != HOLDER_GONE  # only its lease had run out
-    if old.id == seen.id and (old.attempts != seen.attempts or world.has_strays(_effect(old)) or was_at_work):
-        world = world.plus("excused", _effect(old)).plus("unreported", _effect(old))
-    return world
-
-
 def after_silence(world, task):
     """A stray that dies, or can't write, leaves the ledger no reason to think anything."""
     effect = task.lapsed and task.holder.partition(",")[0].partition(":")[0]
@@ -119,7 +108,7 @@ def ending_of(worker, error, users_own):
     if isinstance(error, EffectUndone):
         return "stopped" if error.by_mirror or "Run its node again" in str(error) else "failed"
     is_pruned = isinstance(error, LedgerError) and "pruned" in str(error)
-    is_final = is_pruned or isinstance(error, RolledBack | CannotUndo | KeyConflict | StaleFlag)
+    is_final = is_pruned or isinstance(error, RolledBack | CannotUndo | GateRefused | KeyConflict | StaleFlag)
     return "stopped" if is_final or worker.job.role == "operator" else "failed"
 
 

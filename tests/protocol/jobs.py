@@ -3,6 +3,7 @@
 LangGraph's own loop can't be stopped at each op, so `GraphJob` follows a graph's edges itself. The nodes are real.
 """
 
+import contextlib
 from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
@@ -25,12 +26,17 @@ from guardednodes import (
     idempotency_key,
 )
 from guardednodes._guard.guard import made_from
+from guardednodes._guard.selectors import Where
 from guardednodes._langgraph.dual import DualNode
 from guardednodes._langgraph.tools.caller import ToolCall
 from guardednodes._langgraph.tools.messages import tagged
 from guardednodes._langgraph.walk import about
+from guardednodes._model.changes import Mark
+from guardednodes._model.record import BORN
+from guardednodes._protocol.ops import Write
+from guardednodes._protocol.visit import visit_recorded
 
-from .world import IN_FLIGHT, WINDOW, Broken, Refused, Wish
+from .world import IN_FLIGHT, WINDOW, Broken, NoReply, Refused, Wish
 
 NAMES = "abc"
 State = TypedDict(
@@ -70,13 +76,13 @@ class Shop:
         self.guards["a"] = made_from(guarded_function(a, name="a", key="order", **self._options, **options))
         return FunctionJob(self.guards["a"])
 
-    def node(self, name, kind=Irreversible, *, flag=False, needs="", **options):
+    def node(self, name, kind=Irreversible, *, flag=False, needs="", has_key=True, check=None, **options):
         def effect(state):
-            return Wish("do", name, built_on=tuple(state[need] for need in needs))
+            return Wish("do", name, built_on=tuple(state[need] for need in needs), has_key=has_key)
 
-        effect.__name__, recovery = name, self._recovery(name, kind)
+        effect.__name__, recovery = name, Irreversible(check) if check else self._recovery(name, kind)
         options = {**self._options, "flag": "keys" if flag is Flags else f"{name}_flag" if flag else None, **options}
-        node = guarded_node(effect, name=name, key="order", request="amount", recovery=recovery, **options)
+        node = guarded_node(effect, name=name, key="order", recovery=recovery, **{"request": "amount", **options})
         self.guards[name] = made_from(node)
         return node
 
@@ -95,13 +101,15 @@ class Shop:
             Isolated: Isolated(follow_up("promote"), follow_up("undo"), **declared),
         }[kind]
 
-    def reversible_tool(self, name):
+    def reversible_tool(self, name, **options):
         def book(order: str, amount: int):
             """Book."""
             return Wish("do", name)
 
         book.__name__ = name
-        tool = guarded_tool(book, name=name, key="order", recovery=self._recovery(name, Reversible), **self._options)
+        tool = guarded_tool(
+            book, name=name, key="order", recovery=self._recovery(name, Reversible), **self._options, **options
+        )
         self.guards[name] = made_from(tool)
         return tool
 
@@ -120,9 +128,18 @@ class Job:
     """
 
     role, thread, turn, first, is_checkpointed = "operator", "t", 0, ("run",), False
+    may_decide = True
 
     def __init__(self, name, protocol):
         self.name, self._protocol = name, protocol
+
+    def must_not(self, intent):
+        return False
+
+    def unless(self, must_not):
+        """This job, which must make no intent of which that is true."""
+        self.must_not = must_not
+        return self
 
     def input(self, world):
         return {}
@@ -225,3 +242,33 @@ class TurnJob(Job):
 
     def after(self, nodes, values, results):
         return results[0], ()
+
+
+def rewording(guard):
+    """A model whose call fails makes it again in other words, in its next message."""
+
+    def protocol():
+        messages = [HumanMessage("pay", id="turn")]
+        for amount in (5, 6):
+            id = f"call {amount}"
+            messages.append(AIMessage("", id=id, tool_calls=[{"name": "a", "args": {}, "id": id}]))
+            call = ToolCall(id, ["amount"], SimpleNamespace(state={"messages": list(messages)}))
+            with contextlib.suppress(NoReply, Refused):
+                reply = yield from guard.run(call, False, (), {"amount": amount}, config={}, run_manager=None)
+                if not isinstance(reply, ToolMessage):
+                    return
+        raise NoReply
+
+    job = Job("rewording", protocol)
+    job.role = "node"
+    return job
+
+
+def resumed_on_a_younger_ledger(guard):
+    def protocol():
+        yield Write("mark", marks=[Mark(BORN, "2")])
+        visit = guard.visit(("1",), Where("t", None, resumed_from=1))
+        visit.act = partial(guard.function.call, {})
+        yield from visit_recorded(visit)
+
+    return Job("a resume", protocol).unless(lambda intent: not intent.old.attempts)

@@ -62,9 +62,7 @@ def person(shop, *, bare=False):
                 entry.id, verdict, shop.ledger._backend.codec, WHO, None if bare else entry.seen
             )
 
-    job = Job("person by bare id" if bare else "person", protocol)
-    job.is_bare = bare
-    return job
+    return Job("person by bare id" if bare else "person", protocol)
 
 
 def give_results(shop):

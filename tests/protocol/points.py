@@ -87,6 +87,8 @@ class Point:
             op = next(generator)
         if type(op) is Act and op.key_use:
             op.key_use.was_read = op.function().has_key
+        elif type(op) is Call:
+            op.function()  # the protocol can tell what a look-up has read
         return op
 
     def _take(self):

@@ -5,10 +5,11 @@ from itertools import product
 from typing import NamedTuple
 
 from guardednodes import Flags, Isolated, Plan, Reversible, commit_node, rollback_node
+from guardednodes._model.machines import Event
 
 from .agents import Agent
 from .books import memory_ledger
-from .jobs import Shop, TurnJob, chain, plan_job
+from .jobs import Shop, TurnJob, chain, plan_job, resumed_on_a_younger_ledger, rewording
 from .operators import dismiss, dismiss_thread, give_results, person, prune, redo, sweep
 from .system import (
     CANCELLED,
@@ -37,6 +38,7 @@ FAR_ENDS = [FarEnd(*options) for options in product([False, True], repeat=2)]
 WITH_UNDOS = [FarEnd(*options) for options in product([False, True], repeat=3)]
 DEDUPING = [far for far in FAR_ENDS if far.dedupes]
 SCENARIOS = {}
+NO_AMOUNT = float("nan")
 
 
 class Cast(NamedTuple):
@@ -176,6 +178,77 @@ def an_effect_expires(shop):
     return Cast([job, job, prune()], given=[(job, WHILE)])
 
 
+# The obvious code.
+
+
+def with_no_key(shop):
+    return chain("node", shop.node("a", has_key=False, dedupes_for=None, reconcile=None))
+
+
+@scenario([FarEnd(dedupes=True)], 2)
+def dedupes_for_is_added(shop):
+    return Cast([with_no_key(shop), chain("node", shop.node("a"))])
+
+
+@scenario([FarEnd(looks_up=True), FarEnd(dedupes=True, looks_up=True)], 2, OF_SENDS)
+def a_look_up_by_key_is_added(shop):
+    """A holder that is killed can't say that it sent no key, so there the look-up is a false declaration."""
+    return Cast([with_no_key(shop), chain("node", shop.node("a"))])
+
+
+@scenario([FarEnd(dedupes=True)], 2, OF_SENDS)
+def the_key_is_never_read(shop):
+    return Cast([chain("node", shop.node("a", has_key=False))] * 2)
+
+
+@scenario(DEDUPING)
+def a_request_is_added(shop):
+    later = chain("node", shop.node("a")).unless(lambda intent: Event.RESENT in intent.events)
+    return Cast([later], given=[(chain("node", shop.node("a", request=())), REPLY_LOST)])
+
+
+@scenario(DEDUPING, 2)
+def the_gate_closes(shop):
+    closed = chain("node", shop.node("a", check=lambda state: False)).unless(lambda intent: True)
+    return Cast([chain("node", shop.node("a")), closed])
+
+
+@scenario(FAR_ENDS, 2, (*OF_SENDS, CRASH, FREEZE, OUTAGE))
+def two_people_give_bare_verdicts(shop):
+    job = chain("node", shop.node("a"))
+    return Cast([person(shop, bare=True), job], given=[(job, DROPPED), (person(shop, bare=True), STEP, "pause")])
+
+
+@scenario(FAR_ENDS, 2, (OUTAGE, REPLY_LOST, LANDS_LATE))
+def a_bare_verdict_on_a_holder_that_is_at_work(shop):
+    return Cast([person(shop, bare=True)], given=[(chain("node", shop.node("a")), STEP, STEP, "pause")])
+
+
+@scenario(FAR_ENDS[:1])
+def a_ledger_is_lost(shop):
+    job = chain("node", shop.node("a"))
+    return Cast([resumed_on_a_younger_ledger(shop.guards["a"]), job])
+
+
+@scenario(FAR_ENDS, 2, (*OF_SENDS, POWER_CUT))
+def a_model_rewords_its_call(shop):
+    return Cast([rewording(shop.tool()), person(shop)])
+
+
+@scenario(FAR_ENDS[:3])
+def two_users_name_one_trip(shop):
+    agent = Agent(shop, shared=False)
+    return Cast([agent.turn(1, "a"), agent.turn(2, "a, cancel", thread="u")])
+
+
+@scenario(FAR_ENDS[:1], faults=())
+def a_delivery_of_a_plan_has_another_request(shop):
+    plan = undoable_plan(shop)
+    other = plan_job(plan, amount=6)
+    other.may_decide = False
+    return Cast([other], given=[(plan_job(plan), *[STEP] * 5, "pause")])
+
+
 # Transactions.
 
 
@@ -193,7 +266,7 @@ def a_transaction_against_its_rollback(shop):
 @scenario(FAR_ENDS[:1])
 def a_plan_of_transactions_is_overtaken(shop):
     plan = undoable_plan(shop.use_transactions())
-    return Cast([plan_job(plan)] * 2 + [plan_job(plan, amount=6)])
+    return Cast([plan_job(plan)] * 2 + [plan_job(plan, amount=NO_AMOUNT)])
 
 
 # Tools.
@@ -439,9 +512,9 @@ def a_plan_delivered_twice(shop):
 
 @scenario(FAR_ENDS, faults=())
 def a_plan_is_overtaken(shop):
-    """The delivery with another request fails at its first step, and rolls back whatever it finds."""
+    """The delivery with no usable request fails at its first step, and rolls back whatever it finds."""
     plan = undoable_plan(shop)
-    return Cast([plan_job(plan)] * 2 + [plan_job(plan, amount=6)])
+    return Cast([plan_job(plan)] * 2 + [plan_job(plan, amount=NO_AMOUNT)])
 
 
 @scenario(WITH_UNDOS)

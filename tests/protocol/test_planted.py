@@ -3,11 +3,13 @@
 import pytest
 from support.planting import plant
 
+from guardednodes._langgraph.plans import forward
 from guardednodes._model import changes, history, predicates, stops
 from guardednodes._protocol import (
     attempt,
     commit,
     custody,
+    doubt,
     journal,
     lapse,
     marks,
@@ -20,16 +22,95 @@ from guardednodes._protocol import (
     take_back,
     transactional,
     turns,
+    visit,
 )
 
 from .scenarios import SCENARIOS
 from .search import search
 from .story import Counterexample
 
-DONE, ONCE, UNDO = "no false done", "once", "no wrong undo"
+DONE, ONCE, UNDO, AS_TYPED = "no false done", "once", "no wrong undo", "safe as typed"
 
 # The function, what is replaced in it and by what, the scenario that shows it, and the invariant that breaks first.
 PLANTED = {
+    "a re-send needs no keyed sends": (
+        attempt.resend_by,
+        (' or SENDS.read(record) != "keyed"', ""),
+        "dedupes_for_is_added[dedupes]",
+        ONCE,
+    ),
+    "a send that never read its key counts as keyed": (
+        reports.change_for,
+        ("if is_unsettled and", "if False and"),
+        "the_key_is_never_read[dedupes]",
+        ONCE,
+    ),
+    "a look-up by a key that was never sent is believed": (
+        doubt._look_up,
+        ("and entry.was_key_read", "and False"),
+        "a_look_up_by_key_is_added[looks_up]",
+        ONCE,
+    ),
+    "an entry with no request is sent again with one": (
+        visit._may_resend,
+        (" or not is_first_request_known", ""),
+        "a_request_is_added[dedupes]",
+        AS_TYPED,
+    ),
+    "a re-send passes no gate": (
+        visit._rounds,
+        ("if refusal := ", "if refusal := None and "),
+        "the_gate_closes[dedupes]",
+        AS_TYPED,
+    ),
+    "a bare verdict may be about an earlier attempt": (
+        history.has_had_two_doubts,
+        ("record.attempts > 1 or ", ""),
+        "two_people_give_bare_verdicts[plain]",
+        ONCE,
+    ),
+    "a bare verdict may be from before its holder ended": (
+        history.has_had_two_doubts,
+        (" or len(reports) > 1 or any(OUTLASTED_LEASE in event for event in reports)", ""),
+        "a_bare_verdict_on_a_holder_that_is_at_work[plain]",
+        ONCE,
+    ),
+    "a younger ledger is believed": (
+        visit._require_older_ledger,
+        ("> step_began", "< 0"),
+        "a_ledger_is_lost[plain]",
+        AS_TYPED,
+    ),
+    "a doubt holds no other request": (
+        turns.hold_for_doubts,
+        ("elif is_doubt and", "elif False and"),
+        "a_model_rewords_its_call[plain]",
+        ONCE,
+    ),
+    "a failure on a person's word holds no other request": (
+        turns.hold_for_doubts,
+        (" or rests_on_word(record)", ""),
+        "a_model_rewords_its_call[looks_up]",
+        ONCE,
+    ),
+    "a result has no owner": (
+        visit._rounds,
+        ("if not visit.may_see(record)", "if False"),
+        "two_users_name_one_trip[plain]",
+        AS_TYPED,
+    ),
+    "an undo has no owner": (
+        take_back.cancel,
+        (" and visits[record.id].may_see(record)", ""),
+        "two_users_name_one_trip[plain]",
+        AS_TYPED,
+    ),
+    "a conflict fails a plan": (
+        forward.Forward._catching,
+        ("KeyConflict | ", ""),
+        "a_delivery_of_a_plan_has_another_request[plain]",
+        AS_TYPED,
+    ),
     "a commit's decision is not synced": (
         commit._commit,
         ("not in changed])", "not in changed], sync=False)"),

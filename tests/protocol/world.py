@@ -8,7 +8,7 @@ LEASE, IN_FLIGHT, EXPIRY, WINDOW = 4, 30, 60, 100
 class Broken(Exception):
     """An invariant does not hold."""
 
-    NAMES = ("once", "no false done", "no wrong undo", "nothing hidden", "progress", "only our errors")
+    NAMES = ("once", "no false done", "no wrong undo", "nothing hidden", "progress", "only our errors", "safe as typed")
 
     def __init__(self, invariant, what):
         assert invariant in self.NAMES
@@ -163,8 +163,8 @@ def _twice(world, far, landings, now, invariant):
     """A stray excuses a repeat, unless the far end still remembers its key, and the guard could have kept to that."""
     verb, effect = landings[0].send.wish[:2]
     moved_on = verb == "do" and effect in world.reopened
-    keys = [send.key for _, send in landings]
+    keys, is_keyless = [send.key for _, send in landings], not all(send.wish.has_key for _, send in landings)
     strays = [send for _, send in (*world.landed, *landings) if send.stray and send.key in keys]
-    if effect in world.excused or any(moved_on or not world.remembers(far, send.key, now) for send in strays):
+    if effect in world.excused or any(moved_on or is_keyless or not world.remembers(far, it.key, now) for it in strays):
         return world.plus("excused", effect)
     raise Broken(invariant, f"{landings[-1].receipt} repeats {landings[0].receipt}")

@@ -27,7 +27,8 @@ def charge_node(far, ledger, mode=None, **guard):
     def charge(state):
         return {"receipt": far.send(state["order_id"], current_key(), dedupe="dedupes_for" in guard)}
 
-    defaults = {"flag": "charged", "name": "shop.charge", "key": "order_id", "request": (), "ledger": ledger}
+    defaults = {"flag": "charged", "name": "shop.charge", "key": "order_id"}
+    defaults |= {"request": (), "ledger": ledger} if ledger else {}
     return guarded_node(mode.fn(charge) if mode else charge, **{**defaults, **guard})
 
 

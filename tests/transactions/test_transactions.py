@@ -401,7 +401,7 @@ def test_the_other_rules_hold_as_ever(bank):
         ({"transaction": engine_on("host=nowhere.invalid")}, "engine is for postgresql"),
         ({"transaction": engine_on(Path("x.db"), poolclass=sqlalchemy.StaticPool)}, "shares a connection"),
         ({"transaction": engine_on(Path("x.db"), poolclass=sqlalchemy.SingletonThreadPool)}, "shares a connection"),
-        ({"ledger": None, "flag": "paid"}, "needs ledger="),
+        ({"ledger": None, "flag": "paid"}, "ledger=None"),
         ({"effect": asyncio.sleep}, "must be sync"),
     ],
 )
@@ -410,6 +410,7 @@ def test_what_could_not_work_is_refused_at_once(ledger, options, says):
         "effect": lambda state: None,
         "name": "pay",
         "key": "id",
+        "request": (),
         "ledger": ledger,
         "transaction": True,
         **options,

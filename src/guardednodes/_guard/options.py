@@ -116,7 +116,7 @@ def given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     if "ledger" in options and options["ledger"] is None and not isinstance(options.get("recovery"), Idempotent):
         raise GuardConfigError(
             "ledger=None would leave it with no record of its effects. Make the ledger before the guard: it connects "
-            "only when it is first used, so it can be made at import. For a flag alone, leave ledger= out."
+            "only when it is first used, so it can be made at import. A node with only a flag leaves ledger= out."
         )
     return {name: value for name, value in options.items() if value is not None and value != _DEFAULTS.get(name)}
 

@@ -119,7 +119,7 @@ def hold_for_doubts(turn: Turn, origin: str, message: str) -> Steps[None]:
         own = seen.records.get(ids[turn.fingerprint])
         for request in [it for it in asked if it != turn.fingerprint and ids[it] in seen.records]:
             record = seen.records[ids[request]]
-            is_doubt = record.id in seen.gone or (was_doubted(record) and is_taken(record))
+            is_doubt = record.id in seen.gone or rests_on_word(record) or (is_taken(record) and was_doubted(record))
             if seen.marks.get(turns[request].told) == record.key or not (is_doubt or record.status == "running"):
                 del asked[request]
             elif is_doubt and asked[request][1] != message and not (own and is_taken(own)):
@@ -129,7 +129,7 @@ def hold_for_doubts(turn: Turn, origin: str, message: str) -> Steps[None]:
                     "safe, to learn its outcome. If that is still unknown, tell the user that a person has to check it."
                 )
         new = replacing(stored, mark, asked)
-        if new.value == new.old or (yield Write("mark", marks=[new], sync=False)) is not None:  # its intent syncs it
+        if new.value == new.old or (yield Write("mark", marks=[new])) is not None:
             return
 
 
