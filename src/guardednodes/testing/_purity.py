@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
-from typing import Any, Literal, get_args
+from typing import Any, get_args
+from unittest import mock
 
 from guardednodes import GuardConfigError, ImpureNode, pure_node
 
 from .._drivers.run import drive
 from .._langgraph.replay import trace
 from .._protocol.ops import Call, Steps, is_async
+from ._open_databases import drivers_watched, follow_sqlite
+from ._open_files import files_watched
+from ._open_sockets import sockets_watched
+from ._watch import Allowance, Watch, forbidding, package_of, watching
 from ._worlds import spelt
-
-Allowance = Literal["mutation", "files", "network", "processes", "variation"]
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _FILE_EVENTS = ("remove", "rename", "mkdir", "rmdir", "truncate", "link", "symlink", "chmod", "chown", "utime")
@@ -38,22 +41,6 @@ _EVENTS: dict[str, tuple[Allowance, str, int]] = {
 }
 
 
-def _bystanders() -> set[threading.Thread]:
-    """The threads that were here first, but for those of pools, to which the node may hand work."""
-    return {thread for thread in threading.enumerate() if not thread.name.startswith("ThreadPoolExecutor")}
-
-
-@dataclass(eq=False)
-class _Watch:
-    allow: Collection[str]
-    bystanders: set[threading.Thread] = field(default_factory=_bystanders)
-    offences: list[str] = field(default_factory=list)
-
-
-_watch: ContextVar[_Watch | None] = ContextVar("guardednodes_watch", default=None)
-_watches: list[_Watch] = []
-
-
 def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allowance] = (), **kwargs: Any) -> None:
     """Raise `AssertionError` if the node is not safe to run again. It is stopped before it touches anything.
 
@@ -68,26 +55,16 @@ def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allow
     _listen()
     results = []
     for _ in range(2):
-        given, watch = copy.deepcopy(state), _Watch(allowed)
-        token = _watch.set(watch)
-        _watches.append(watch)
-        profiler, thread_profiler = sys.getprofile(), threading.getprofile()
-        sys.setprofile(_profile)
-        threading.setprofile(_profile)
+        given, watch = copy.deepcopy(state), Watch(allowed)
+        steps = _call(functools.partial(wrapped, given, **kwargs), is_async(wrapped))
         try:
-            results.append(
-                drive(_call(functools.partial(wrapped, given, **kwargs), is_async(wrapped)), None, trace.ask)
-            )
+            with _watched(watch):
+                results.append(drive(steps, None, trace.ask))
         except ImpureNode as error:
             watch.offences.append(f"reaches a guarded effect ({error})")
         except Exception:
             if not watch.offences:
                 raise
-        finally:
-            sys.setprofile(profiler)
-            threading.setprofile(thread_profiler)
-            _watches.remove(watch)
-            _watch.reset(token)
         if "mutation" not in allowed and not _same(given, state):
             watch.offences.append(f"changes its input, from {state!r} to {given!r} (allow='mutation' permits it)")
         if watch.offences:
@@ -98,6 +75,37 @@ def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allow
             f"{wrapped.__name__} is not pure: it gives different results for one state, {results[0]!r} and then "
             f"{results[1]!r} (allow='variation' permits it)."
         )
+
+
+@contextlib.contextmanager
+def _watched(watch: Watch) -> Iterator[None]:
+    """The profiler is also set in new threads, and for the work that is handed to a pool's old ones."""
+    submit, thread_profiler = ThreadPoolExecutor.submit, threading.getprofile()
+
+    def submit_profiled(pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return submit(pool, _profiled()(functools.partial(work, *args, **kwargs)))
+
+    with contextlib.ExitStack() as stack:
+        flush_files = stack.enter_context(files_watched())
+        stack.enter_context(sockets_watched())
+        stack.enter_context(drivers_watched())
+        stack.enter_context(mock.patch.object(ThreadPoolExecutor, "submit", submit_profiled))
+        stack.enter_context(watching(watch))
+        stack.callback(flush_files)
+        stack.callback(threading.setprofile, thread_profiler)
+        threading.setprofile(_profile)
+        with _profiled():
+            yield
+
+
+@contextlib.contextmanager
+def _profiled() -> Iterator[None]:
+    profiler = sys.getprofile()
+    sys.setprofile(_profile)
+    try:
+        yield
+    finally:
+        sys.setprofile(profiler)
 
 
 def _call(function: Callable[[], Any], awaits: bool) -> Steps[Any]:
@@ -121,24 +129,23 @@ def _listen() -> None:
 
 
 def _profile(frame: FrameType, event: str, arg: object) -> None:
-    """These drivers connect through a C library, which raises no audit event."""
-    if event == "call" and frame.f_code.co_name == "connect":
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package in ("psycopg", "psycopg2"):
-            _audit("socket.connect", (None, "Postgres"))
+    """sqlite3's statements and these drivers' connections raise no audit event."""
+    if event.startswith("c_"):
+        follow_sqlite(event, arg)
+    elif event == "call" and frame.f_code.co_name == "connect" and package_of(frame) in ("psycopg", "psycopg2"):
+        _audit("socket.connect", (None, "Postgres"))
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if not _watches or event not in _EVENTS:
-        return
-    watch = _watch.get() or _watches[-1]
-    if _watch.get() is None and threading.current_thread() in watch.bystanders:
+    if event == "sqlite3.connect/handle" and (watch := forbidding("files")):  # it is in memory, or it was stopped
+        watch.own_databases.append(args[0])
+    if event not in _EVENTS:
         return
     kind, text, index = _EVENTS[event]
+    if (watch := forbidding(kind)) is None:
+        return
     target = args[index] if args else ""
     if event == "open" and (isinstance(target, int) or not args[2] & _WRITING):
         return
-    if kind in watch.allow or target in (os.devnull, ":memory:") or "__pycache__" in str(target):
-        return
-    watch.offences.append(f"{text} {target!r} (allow={kind!r} permits it)")
-    raise PermissionError(f"assert_pure stopped the node: it {text} {target!r}")
+    if target not in (os.devnull, ":memory:") and "__pycache__" not in str(target):
+        raise watch.stop(kind, f"{text} {target!r}")

@@ -1,0 +1,71 @@
+"""Which node `assert_pure` is watching, and what it has been caught at."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Collection, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Literal
+
+Allowance = Literal["mutation", "files", "network", "processes", "variation"]
+_LOGGERS = ("logging", "loguru", "structlog")
+
+
+def _bystanders() -> set[threading.Thread]:
+    """The threads that were here first, but for those of pools, to which the node may hand work."""
+    return {thread for thread in threading.enumerate() if not thread.name.startswith("ThreadPoolExecutor")}
+
+
+@dataclass(eq=False)
+class Watch:
+    allow: Collection[str]
+    bystanders: set[threading.Thread] = field(default_factory=_bystanders)
+    offences: list[str] = field(default_factory=list)
+    own_databases: list[object] = field(default_factory=list)  # the SQLite connections that the node has opened
+
+    def note(self, kind: Allowance, what: str) -> None:
+        self.offences.append(f"{what} (allow={kind!r} permits it)")
+
+    def stop(self, kind: Allowance, what: str) -> PermissionError:
+        """Note the offence, since the node may swallow the error that this gives."""
+        self.note(kind, what)
+        return PermissionError(f"assert_pure stopped the node: it {what}")
+
+
+_watch: ContextVar[Watch | None] = ContextVar("guardednodes_watch", default=None)
+_watches: list[Watch] = []
+
+
+@contextlib.contextmanager
+def watching(watch: Watch) -> Iterator[None]:
+    token = _watch.set(watch)
+    _watches.append(watch)
+    try:
+        yield
+    finally:
+        _watches.remove(watch)
+        _watch.reset(token)
+
+
+def forbidding(kind: Allowance) -> Watch | None:
+    """The watch that forbids this to the calling code. There is none for a bystander, or for a logger."""
+    if not _watches:
+        return None
+    watch = _watch.get() or _watches[-1]
+    is_bystander = _watch.get() is None and threading.current_thread() in watch.bystanders
+    return None if is_bystander or kind in watch.allow or _is_logging() else watch
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def _is_logging() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and package_of(frame) not in _LOGGERS:
+        frame = frame.f_back
+    return frame is not None
