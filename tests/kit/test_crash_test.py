@@ -284,11 +284,11 @@ def append(state):
     far(Path()).send("A")
 
 
-def test_a_repeat_in_the_clean_run_is_pointed_out_and_fails_with_expect():
+def test_a_repeat_in_the_clean_run_fails_unless_it_is_expected():
     graph = StateGraph(Order).add_sequence([("first", append), ("second", lambda state: append(state))])
     graph.add_edge(START, "first")
     report = crash_test(graph, ORDER, observe=charges, only="kill before @ first #1")
-    assert report.ok and "adds 'A' to the world 2 times" in report.warnings[0] and report.warnings[0] in str(report)
+    assert not report.ok and "adds 'A' to the world 2 times" in str(report)
     report = crash_test(graph, ORDER, observe=charges, expect=["A"])
     assert ([case.id for case in report.failures], report.warnings) == (["no fault @ clean run"], ())
     assert crash_test(graph, ORDER, observe=charges, expect=["A", "A"], only="no fault @ clean run").ok
@@ -300,7 +300,7 @@ def test_a_rollback_that_observe_never_sees_is_pointed_out():
         raise Refused
 
     report = crash_test(chain(fail), ORDER, observe=charges, raises=Refused, only="kill before @ fail #1")
-    assert "saw no change" in report.warnings[0]
+    assert "saw no change" in report.warnings[0] and report.warnings[0] in str(report)
 
 
 def test_a_data_frame_is_refused_since_its_rows_would_not_be_seen():

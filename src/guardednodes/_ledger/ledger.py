@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import getpass
 import math
+import os
+import pkgutil
 import re
 import socket
 from collections.abc import Callable, Iterator
@@ -38,6 +40,7 @@ _STORED_AS: dict[EntryStatus, tuple[Status, ...]] = {
 }
 
 stand_in: Callable[[Backend], Backend] | None = None  # while a sandbox is open, it gives the one to use instead
+SANDBOX_VARIABLE = "GUARDEDNODES_SANDBOX"  # tells an interpreter that was started inside a sandbox where that is
 
 
 class Ledger:
@@ -58,6 +61,11 @@ class Ledger:
     @property
     def _backend(self) -> Backend:
         """Ask for it at each use, since a sandbox may have opened or closed."""
+        if stand_in is None and (home := os.environ.get(SANDBOX_VARIABLE)):
+            joined: Backend = pkgutil.resolve_name("guardednodes.testing._sandbox:join")(home).standing_in_for(
+                self._own
+            )
+            return joined
         return self._own if stand_in is None else stand_in(self._own)
 
     def __repr__(self) -> str:

@@ -39,7 +39,7 @@ _NOT_THAT_LATE = " If no send can land that late, as with a local file, lower cr
 _BUG = re.compile(r"returned (?!NoneType)|ended in (Key|Index|Attribute|Type|Name|UnboundLocal)Error")
 _NEW_KEY = (
     "has a key= that changed between tries, so the repeat looked like a new effect. Build it from what names the job, "
-    "and not from a random id, the time or a model's words."
+    "and not from a count of tries, a random id, hash(), the time or a model's words."
 )
 
 
@@ -82,6 +82,15 @@ def for_clean_excess(clean: Baseline, extra: Collection[Part], is_foreign: bool)
         return for_leftover(actor)
     if is_foreign:
         return f"{actor} did something that expect= does not have. Correct whichever is wrong."
+    return _why_the_clean_run_repeated(clean, actor)
+
+
+def for_clean_repeat(clean: Baseline, actor: Actor | None) -> str:
+    meant = f"If a run is meant to leave this world, say so with expect={clean.world!r}."
+    return f"{_why_the_clean_run_repeated(clean, actor)} {meant}" if actor else meant
+
+
+def _why_the_clean_run_repeated(clean: Baseline, actor: Actor) -> str:
     facts = clean.story.facts
     has_new_key = len(facts[actor.name, "sent"]) > 1 and not any(facts[actor.name, fact] for fact in _BY_FACT)
     return _why_it_repeated(actor, clean.story, has_new_key=has_new_key)

@@ -17,10 +17,11 @@ from ._workers import run_one
 from ._worlds import Tally, brief, tally
 
 _LOADED_ON_USE = ("jsonschema", "langgraph.checkpoint.sqlite.aio")  # or every worker would load them anew
+_NO_TABLE = "no such table"
 _HINTS = {
     "Event loop is closed": " A client is bound to an old loop. Pass build(folder, checkpointer), and make it there.",
     "FileNotFoundError": " The graph runs in a fresh folder, so have reset= copy in what it reads by a relative path.",
-    "no such table": " Make the tables in reset=. A transaction needs them in the file that database= names.",
+    _NO_TABLE: " Make the tables in reset=. A transaction needs them in the file that database= names.",
 }
 
 
@@ -59,16 +60,17 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
         if first.ending.how == "async":
             job.is_async = True
             first = _clean_run(job, beside)
-    again = _clean_run(job) if first.ending.how == "finished" else first
+    if first.ending.unstable_key:
+        raise NothingToCompare(first.ending.unstable_key)
+    again = _second_run(job, first) if first.ending.how == "finished" else first
     if again.ending.how != "finished":
         problem = f"the clean run failed, before any fault: {again.ending.detail}"
         raise NothingToCompare(with_its_cause(job, problem, again.story))
     wanted, story = tally(first.world), first.story
     if wanted != tally(again.world):
-        ledger = "" if job.replaces_ledgers else " Keep the ledger in the folder, or call crash_test in a sandbox()."
         raise NothingToCompare(
             f"the world differs between two clean runs: {brief(first.world)}, then {brief(again.world)}. Leave ids, "
-            f"times and paths out of what observe returns, and pass reset= for a world that lives elsewhere.{ledger}"
+            "times and paths out of what observe returns, and pass reset= for a world that lives elsewhere."
         )
     if story.start != again.story.start:
         raise NothingToCompare(
@@ -89,10 +91,18 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
     return Baseline(first.world, wanted, story, makers)
 
 
+def _second_run(job: Job, first: _CleanRun) -> _CleanRun:
+    """Workers are salted from here on, unless that upsets the graph, as it does a table of hashes made at import."""
+    job.is_salted = True
+    again = _clean_run(job)
+    job.is_salted = again.ending.how == "finished" and tally(again.world) == tally(first.world)
+    return again if job.is_salted else _clean_run(job)
+
+
 def with_its_cause(job: Job, problem: str, story: Story) -> str:
     """A graph's error handling may have hidden that."""
     text = f"{problem.removesuffix('.')}. First, {story.first_error}" if story.first_error else problem
-    hints = [hint for sign, hint in _HINTS.items() if sign in text and job.runs_in_folder]
+    hints = [hint for sign, hint in _HINTS.items() if sign in text and (job.runs_in_folder or sign == _NO_TABLE)]
     return f"{text.removesuffix('.')}.{hints[0]}" if hints else text
 
 

@@ -35,7 +35,7 @@ from ._report import CLEAN_RUN, THEN, Case, Outcome
 from ._story import Ending, Story
 from ._trial import Trial, fresh_trial
 from ._workers import Work
-from ._worlds import EMPTY, Tally, brief, differences, excess, tally
+from ._worlds import EMPTY, Tally, brief, differences, doubled, excess, tally
 
 _SECOND_FAULTS = (KILL_BEFORE, KILL_AFTER, LOST_REPLY, LATE_LANDING)
 
@@ -119,6 +119,20 @@ class Bench:
             is_foreign = all(isinstance(part, tuple) and not wanted.items[part] for part in extra)
             return Case(NO_FAULT, CLEAN_RUN, "repeated", detail, advice.for_clean_excess(clean, extra, is_foreign))
         return Case(NO_FAULT, CLEAN_RUN, "lost", detail, advice.for_clean_loss(clean, wrong))
+
+    def against_itself(self) -> Case | None:
+        """The clean run as a case, if it seems to do one thing twice."""
+        clean = self._clean
+        if items := doubled(clean.wanted, clean.story.start or EMPTY):
+            item, count = items[0]
+            actor, did = advice.maker_of(clean, [item]), f"adds {item[1]} to the world"
+        elif steps := clean.makers.repeated_steps():
+            actor, path, count = steps[0]
+            did = f"makes the same change to {path.lstrip('/') or 'the number that observe gives'}"
+        else:
+            return None
+        detail = f"With no fault at all, {actor or 'the run'} {did} {count} times."
+        return Case(NO_FAULT, CLEAN_RUN, "repeated", detail, advice.for_clean_repeat(clean, actor))
 
     def try_case(self, script: Script) -> Work[Tried]:
         tried = yield from self._try(script, script.strikes)

@@ -17,17 +17,14 @@ from guardednodes import GuardConfigError
 
 from .._model.arguments import require_callable, seconds
 from .._protocol.ops import is_async
-from ._advice import maker_of
 from ._baseline import Baseline, NothingToCompare, learn
 from ._cases import Bench, Script, Tried
 from ._faults import NO_FAULT
 from ._job import Job
 from ._report import CLEAN_RUN, Case, CrashReport
 from ._rerun import call_in
-from ._sandbox import is_in_sandbox
 from ._throwaway import is_url, require_database
 from ._workers import run_all
-from ._worlds import EMPTY, doubled
 
 _MOST_AT_ONCE = 8
 
@@ -57,9 +54,10 @@ def crash_test(
     """Inject each fault at each node and guard step, recover, and compare the world with a clean run's.
 
     build: your graph or its builder, which then runs in a fresh folder, with a throwaway ledger and checkpointer.
-        Or `build(folder, checkpointer)`, which gives the compiled graph in each worker process.
+        Or `build(folder, checkpointer)`, which gives the compiled graph in each worker process. Every ledger outside
+        the folder is replaced.
     observe(folder): what your world holds. It must only read, and give the same for any two clean runs.
-    expect: what `observe` should give after a run.
+    expect: what `observe` should give after a run. A run that does one thing twice fails without it.
     reset(): empties a world that does not live in the folder, before each case. It may take the folder, to fill it.
     earlier: inputs that the thread has had before this one, with no fault.
     answers: for interrupts: a list in the order asked, or a function of the interrupt's value.
@@ -91,7 +89,6 @@ def crash_test(
         timeout=seconds(timeout, "timeout", positive=True),
         lands_after=seconds(lands_after, "lands_after"),
         database=database,
-        replaces_ledgers=stands or is_in_sandbox() or database is not None,
         runs_in_folder=stands,
     )
     call = call_in(sys._getframe(1))
@@ -99,8 +96,8 @@ def crash_test(
         clean = learn(job, may_be_in_folder=reset is None or takes_folder)
     except NothingToCompare as problem:
         return CrashReport(problem=str(problem))
-    bench, warnings = Bench(job, clean), _warnings(clean, is_expected=expect is not ...)
-    if expect is not ... and (case := bench.against(expect)):
+    bench, warnings = Bench(job, clean), _warnings(clean)
+    if case := bench.against_itself() if expect is ... else bench.against(expect):
         return CrashReport((case,), _call=call)
     if only == f"{NO_FAULT} @ {CLEAN_RUN}":
         return CrashReport((Case(NO_FAULT, CLEAN_RUN, "safe", "", ""),), warnings=warnings)
@@ -125,18 +122,10 @@ def crash_test(
     return CrashReport(tuple(it.case for it in tried), warnings=warnings, _call=call)
 
 
-def _warnings(clean: Baseline, *, is_expected: bool) -> tuple[str, ...]:
+def _warnings(clean: Baseline) -> tuple[str, ...]:
     if all(moment == clean.wanted for moment in clean.moments):
         return ("observe saw no change at any moment of a clean run. Check that it can see the graph's effects.",)
-    return (
-        ()
-        if is_expected
-        else tuple(
-            f"With no fault at all, {maker_of(clean, [item]) or 'the run'} adds {item[1]} to the world {count} times. "
-            "Every case was compared with that. If it is a repeat, pass expect= with the world that a run should leave."
-            for item, count in doubled(clean.wanted, clean.story.start or EMPTY)[:3]
-        )
-    )
+    return ()
 
 
 def _building(given: Any) -> Callable[[Path, Any], Any]:

@@ -20,7 +20,9 @@ from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck
 from .._model.text import summary
 from ._faults import Actor, Strike
 from ._injector import Injector, needs_a_loop, report_returns
+from ._lint import unstable_keys
 from ._lockstep import Lockstep
+from ._salt import salt_this_process
 from ._sandbox import Hurry
 from ._sends import LateSend
 from ._site import Site
@@ -50,7 +52,7 @@ class Delivery:
         """In a process of its own."""
         job = self.job = self.site.job
         self._line, self._ending = line, Ending("finished")
-        clock, given = self.site.clock, job.config
+        clock, given = self.site.throwaway.clock, job.config
         self._late_send = LateSend(clock, job.lands_after)
         self._injector = Injector(line, self.strikes, Hurry(clock), self._late_send, self._look, self.lockstep)
         self._config = {
@@ -60,6 +62,8 @@ class Delivery:
             "callbacks": [*(given.get("callbacks") or ()), self._injector],
         }
         sys.path[:] = map(os.path.abspath, sys.path)  # the working directory may change
+        if job.is_salted:
+            salt_this_process()
         with self.site.entered(self._injector):
             self._deliver()
         if self._injector.needs_a_loop and not job.is_async:  # error handling may have hidden it
@@ -120,6 +124,8 @@ class Delivery:
             self.graph = self.job.build(self.site.folder, saver)
             if getattr(self.graph, "checkpointer", None) is None:
                 raise TypeError("build must return a graph that is compiled with the checkpointer it was given")
+            if self.job.script is None:
+                self._ending.unstable_key = next(unstable_keys(self.graph), "")
             report_returns(self.graph, self._injector)
             yield
 

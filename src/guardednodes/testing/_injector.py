@@ -19,6 +19,7 @@ from guardednodes import LedgerError
 
 from .._drivers import scope
 from .._langgraph import internals
+from .._model.changes import Change
 from .._model.errors import is_control_flow
 from .._model.machines import Event
 from .._model.text import summary
@@ -174,6 +175,8 @@ class Injector(BaseCallbackHandler):
         record, events = op.changes[0].old, op.changes[0].events
         actor = Actor(_current_node(), record.name, "ledger")
         self._enter(id(op), Place(f"{record.name} {op.step}", "write", actor), _current_run())
+        if events[0] is Event.INTENT:
+            self._note(record.name, "requested", _request_in(op.changes[0]))
         if fact := "sent" if events[0] is Event.INTENT else _FACTS.get(events[0]):
             is_early = fact == "denied" and self._late_send.is_under_way
             self._note(record.name, "denied early" if is_early else fact, record.id)
@@ -181,7 +184,9 @@ class Injector(BaseCallbackHandler):
     def _begin_effect(self, op: Act) -> Act:
         actor = Actor(_current_node(), op.name, _level(op))
         if op.not_applied is None:  # there was no intent to tell of it
-            self._note(op.name, "sent", op.transaction.intent.old.id if op.transaction else op.key)
+            sent = op.transaction.intent.old.id if op.transaction else op.key
+            self._note(op.name, "sent", sent)
+            self._note(op.name, "requested", _request_in(op.transaction.intent) if op.transaction else sent)
         function = self._late_send.ahead_of(op).function
         if op.transaction:
             function = functools.partial(_followed_by, function, functools.partial(self._pass_commit, actor))
@@ -284,6 +289,10 @@ def _followed_by(function: Callable[[], Any], then: Callable[[], None]) -> Any:
         return later(result)
     then()
     return result
+
+
+def _request_in(intent: Change) -> str:
+    return intent.fields.get("fingerprint") or intent.old.id
 
 
 def _level(op: Act) -> Level:

@@ -24,10 +24,10 @@ class Job:
     timeout: float
     lands_after: float
     database: str | Path | None
-    replaces_ledgers: bool
     runs_in_folder: bool
 
     is_async: bool = False
+    is_salted: bool = False  # each worker has its own hash() and id()
     script: dict[str, list[Any]] | None = None  # node: the answers that it got in the clean run
     idle: frozenset[Actor] = frozenset()  # those that ran in it, and changed nothing
     is_in_folder: bool = False  # the world is, so cases can't disturb each other

@@ -15,7 +15,8 @@ from .._langgraph.node_guard import NodeGuard
 from .._langgraph.recovery_nodes import Covers
 from .._langgraph.walk import about, builders_in, builders_of, guards_at
 from ._lint_agents import middleware_problems
-from ._lint_flags import flag_problems, is_one_bool
+from ._lint_flags import flag_problems, is_one_bool, lost_flags
+from ._lint_keys import key_problems
 from ._source import functions_guarded_in, texts_in
 
 
@@ -34,7 +35,7 @@ def check_graph(graph: Any) -> list[Finding]:
     if not any(builders_of(graph)):
         raise GuardConfigError(f"check_graph takes a StateGraph, compiled or not, and {graph!r} is not one.")
     shapes = [_Shape(path, builder) for path, builder in builders_in(graph)]
-    findings = [finding for shape in shapes for finding in shape.findings()]
+    findings = list(dict.fromkeys(finding for shape in shapes for finding in shape.findings()))
     named: dict[str, tuple[Guard, str]] = {}
     for shape in shapes:
         for node, guard in shape.guards:
@@ -45,6 +46,13 @@ def check_graph(graph: Any) -> list[Finding]:
                 text = "Its stage is never promoted. Add a commit_node for it, on a path that follows it."
                 findings.append(Finding("never-committed", shape.path + node, text))
     return findings
+
+
+def unstable_keys(graph: Any) -> Iterator[str]:
+    for path, builder in builders_in(graph):
+        for node, spec in builder.nodes.items():
+            for guard in _guards_at(spec.runnable):
+                yield from (f"{path}{node}: {message}" for _, message in key_problems(guard, builder))
 
 
 def _guards_at(runnable: object) -> list[Guard]:
@@ -112,6 +120,10 @@ class _Shape:
             problems += self._of_place(node, spec, [*own, *inner], flags)
             problems += middleware_problems(self._builder, node)
             yield from (Finding(code, self.path + node, message) for code, message in problems)
+            if inner and (cycle := self._cycle_through(node)):
+                yield from (
+                    Finding("lost-flag", self.path + at, text) for at, text in lost_flags(self._builder, node, cycle)
+                )
 
     def _cycle_through(self, node: str) -> list[str]:
         return [it for it in sorted(self._after(node, for_sure=True)) if node in self._after(it, for_sure=True)]
@@ -120,6 +132,7 @@ class _Shape:
         if guard.ledger is None and _class(guard) != "idempotent":
             unless = ", unless the far end honours current_key(). Add" if guard.key else ". Add name=, key= and"
             yield "crash-window", f"A crash or a lost reply before the checkpoint repeats it{unless} ledger=."
+        yield from key_problems(guard, self._builder)
         if guard.flag and WHOLE_STATE not in self._builder.channels:
             yield from flag_problems(guard, self._builder, node, functools.partial(self._cycle_through, node))
 

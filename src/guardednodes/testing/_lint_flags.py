@@ -11,6 +11,7 @@ from typing_extensions import is_typeddict
 from .._guard.guard import Guard
 from .._langgraph.flag import FlagsChannel
 from .._langgraph.internals import WHOLE_STATE
+from .._langgraph.walk import builders_of, guards_at, parts_of
 from .._model.recovery import Idempotent
 from ._source import is_unchanged, sent_by, written_by
 
@@ -43,6 +44,38 @@ def flag_problems(guard: Guard, builder: Any, node: str, cycle: Callable[[], lis
     if guard.key and is_one_bool(builder, flag) and (changed := _key_change(guard, builder, cycle())):
         harm = "a replay into a reducer raises StaleFlag" if guard.ledger else "every key after the first is skipped"
         yield "changing-key", f"{changed} in a loop, but {flag!r} stands for one key, so {harm}. Make it a Flags."
+
+
+def lost_flags(builder: Any, node: str, cycle: list[str]) -> Iterator[tuple[str, str]]:
+    """The guards in this node's subgraphs whose flag starts afresh in each pass of `cycle`, each with its path.
+
+    One whose key the loop changes is meant to act in each pass.
+    """
+    for path, guard, boundaries in _flags_below(builder, node, []):
+        is_carried = all(guard.flag in fields or WHOLE_STATE in fields for fields in boundaries)
+        if not is_carried and not (guard.key and _key_change(guard, builder, cycle)):
+            yield (
+                path,
+                f"Its only guard, {guard.flag!r}, starts afresh in each pass of the loop through {node}, so each pass "
+                "acts again. Add that field to the state of each graph around it, and to their input and output "
+                "schemas. If each pass is a new effect, put what tells them apart in key=.",
+            )
+
+
+def _flags_below(builder: Any, node: str, boundaries: list[Any]) -> Iterator[tuple[str, Guard, list[Any]]]:
+    """Each guard that has only a flag, with the schemas that the flag must pass through on its way in and out."""
+    spec = builder.nodes[node]
+    for part in parts_of(spec.runnable):
+        if getattr(part, "checkpointer", None) is True:  # it keeps its own state between calls
+            continue
+        for inner in builders_of(part):
+            ends = [inner.schemas[inner.input_schema], inner.schemas[inner.output_schema]]
+            crossed = [*boundaries, builder.schemas[spec.input_schema], *ends]
+            for name, inner_spec in inner.nodes.items():
+                for guard in guards_at(inner_spec.runnable):
+                    if guard.flag and guard.ledger is None and not isinstance(guard.recovery, Idempotent):
+                        yield f"{node}/{name}", guard, crossed
+                yield from ((f"{node}/{path}", it, way) for path, it, way in _flags_below(inner, name, crossed))
 
 
 def _sender_without(builder: Any, node: str, flag: str) -> str | None:

@@ -1,11 +1,12 @@
-"""`sandbox`: every guard in the process on a throwaway ledger."""
+"""`sandbox`: every guard on a throwaway ledger."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from guardednodes import GuardConfigError, Ledger
 
 from .._drivers import run as drivers
 from .._ledger import ledger as ledgers
-from .._ledger.backend import Backend
 from .._model.arguments import seconds
 from .._protocol.ops import Op, Sleep
+from ._children import passing_on
 from ._throwaway import Clock, Throwaway, require_database
 
 
@@ -33,7 +34,7 @@ class Sandbox:
 
 @contextlib.contextmanager
 def sandbox(database: str | os.PathLike[str] | None = None) -> Iterator[Sandbox]:
-    """Send every guard in the process to a throwaway ledger, whatever ledger it was made with.
+    """Send every guard in the process, and in those that it starts, to a throwaway ledger.
 
     Nothing connects to the real one, and waits for `in_flight_for` pass at once.
 
@@ -41,26 +42,31 @@ def sandbox(database: str | os.PathLike[str] | None = None) -> Iterator[Sandbox]
     """
     require_database(database)
     with tempfile.TemporaryDirectory(prefix="guardednodes-sandbox-") as folder:
-        throwaway = Throwaway(database or Path(folder, "ledger.db"))
+        throwaway = Throwaway.create(Path(folder), database)
         if next(throwaway.ledger.entries(), None):
             throwaway.close()
             raise GuardConfigError(f"{database} holds a ledger with entries, so it is no throwaway. Name a new file.")
-        with contextlib.closing(throwaway), diverted(throwaway.standing_in_for, Hurry(throwaway.clock)):
+        with contextlib.closing(throwaway), diverted(throwaway):
             yield Sandbox(throwaway)
 
 
 @contextlib.contextmanager
-def diverted(stand_in: Callable[[Backend], Backend] | None, hook: drivers.Hook) -> Iterator[None]:
+def diverted(throwaway: Throwaway, hook: drivers.Hook | None = None) -> Iterator[None]:
     before = ledgers.stand_in, drivers.hook
-    ledgers.stand_in, drivers.hook = stand_in, hook
+    ledgers.stand_in, drivers.hook = throwaway.standing_in_for, hook or Hurry(throwaway.clock)
     try:
-        yield
+        with passing_on(throwaway.home):
+            yield
     finally:
         ledgers.stand_in, drivers.hook = before
 
 
-def is_in_sandbox() -> bool:
-    return ledgers.stand_in is not None
+@functools.cache
+def join(home: str) -> Throwaway:
+    """Open the throwaway of the test that started this interpreter. `Ledger._backend` calls this by name."""
+    throwaway = Throwaway(Path(home))
+    drivers.hook = Hurry(throwaway.clock)
+    return throwaway
 
 
 class Hurry:

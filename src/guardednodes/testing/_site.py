@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .._drivers.run import Hook
-from .._ledger.backend import Backend
 from ._job import Job
-from ._sandbox import Hurry, diverted
-from ._throwaway import Clock, Throwaway, is_url
+from ._sandbox import diverted
+from ._throwaway import Throwaway, is_url
 from ._worlds import Tally, settled, tally
 
 
@@ -22,21 +21,16 @@ class Site:
     job: Job
     folder: Path  # the user's
     scratch: Path  # the kit's
-    clock: Clock
-    throwaway: Throwaway | None
+    throwaway: Throwaway
 
     @contextlib.contextmanager
     def entered(self, hook: Hook | None = None) -> Iterator[None]:
         """Around any of the user's code."""
         with (
             contextlib.chdir(self.folder) if self.job.runs_in_folder else contextlib.nullcontext(),
-            diverted(self._stand_in, hook or Hurry(self.clock)),
+            diverted(self.throwaway, hook),
         ):
             yield
-
-    def _stand_in(self, real: Backend) -> Backend:
-        is_fresh = real.where.startswith(str(self.folder))
-        return real if is_fresh or self.throwaway is None else self.throwaway.standing_in_for(real)
 
     def observe(self) -> Any:
         with self.entered():
@@ -54,11 +48,9 @@ def fresh_site(job: Job) -> Iterator[Site]:
     with contextlib.ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crash-test-"))).resolve()
         (folder := root / "world").mkdir()
-        throwaway = None
-        if job.replaces_ledgers:
-            database = job.database if is_url(job.database) else job.database and folder / job.database
-            throwaway = stack.enter_context(contextlib.closing(Throwaway(database or root / "ledger.db")))
-        site = Site(job, folder, root, throwaway.clock if throwaway else Clock(), throwaway)
+        database = job.database if is_url(job.database) else job.database and folder / job.database
+        throwaway = stack.enter_context(contextlib.closing(Throwaway.create(root, database, spared=folder)))
+        site = Site(job, folder, root, throwaway)
         if job.reset:
             with site.entered():
                 job.reset(folder)

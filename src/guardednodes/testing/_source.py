@@ -17,6 +17,7 @@ from .._langgraph.function_guard import FunctionGuard
 from .._langgraph.internals import function_of
 from .._langgraph.walk import about, parts_of, tools_at
 
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _DEPTH = 3  # of helpers that call helpers
 
 
@@ -26,11 +27,11 @@ def functions_of(runnable: object) -> list[FunctionType]:
     for part in (*parts_of(runnable), *tools_at(runnable)):
         described = getattr(about(part), "function", None)
         wrapped = [described.call] if described else [function_of(part), getattr(part, "coroutine", None)]
-        found += filter(None, map(_plain, wrapped))
+        found += filter(None, map(plain, wrapped))
     return list(dict.fromkeys(found))
 
 
-def _plain(function: Any) -> FunctionType | None:
+def plain(function: Any) -> FunctionType | None:
     while isinstance(function, functools.partial):
         function = function.func
     function = inspect.unwrap(getattr(function, "__func__", function)) if callable(function) else None
@@ -44,7 +45,7 @@ def functions_guarded_in(runnable: object) -> Iterator[FunctionGuard]:
     for _ in range(_DEPTH):
         named = [value for function in functions for value in _named_by(function) if type(value) is FunctionType]
         yield from (guard for value in named if isinstance(guard := made_from(value), FunctionGuard))
-        functions = [it for it in dict.fromkeys(map(_plain, named)) if it and it not in seen]
+        functions = [it for it in dict.fromkeys(map(plain, named)) if it and it not in seen]
         seen.update(functions)
 
 
@@ -78,17 +79,25 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from _codes_in(constant)
 
 
-def _syntax_of(runnable: object) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda]:
-    for function in functions_of(runnable):
-        code = function.__code__
-        ends = {(line, column) for _, line, _, column in code.co_positions()}
-        for node in ast.walk(_parsed("".join(linecache.getlines(code.co_filename)))):
-            if isinstance(node, ast.Lambda):  # several can start on one line
-                if node.lineno == code.co_firstlineno and (node.end_lineno, node.end_col_offset) in ends:
-                    yield node
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:  # noqa: SIM102
-                if min(it.lineno for it in (node, *node.decorator_list)) == code.co_firstlineno:
-                    yield node
+def _syntax_of(runnable: object) -> Iterator[Definition]:
+    return filter(None, map(definition_of, functions_of(runnable)))
+
+
+def definition_of(function: FunctionType) -> Definition | None:
+    code = function.__code__
+    ends = {(line, column) for _, line, _, column in code.co_positions()}
+    for node in ast.walk(module_syntax(code.co_filename)):
+        if isinstance(node, ast.Lambda):  # several can start on one line
+            if node.lineno == code.co_firstlineno and (node.end_lineno, node.end_col_offset) in ends:
+                return node
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:  # noqa: SIM102
+            if min(it.lineno for it in (node, *node.decorator_list)) == code.co_firstlineno:
+                return node
+    return None
+
+
+def module_syntax(filename: str) -> ast.Module:
+    return _parsed("".join(linecache.getlines(filename)))
 
 
 @functools.lru_cache(maxsize=32)
@@ -101,23 +110,36 @@ def _parsed(source: str) -> ast.Module:
 def written_by(runnable: object) -> Iterator[tuple[str, ast.expr]]:
     """The fields in the updates that a node spells out as it returns them, each with its value."""
     for function in _syntax_of(runnable):
-        returns = [node.value for node in ast.walk(function) if isinstance(node, ast.Return)]
-        for value in [function.body] if isinstance(function, ast.Lambda) else returns:
-            yield from _fields_in(value)
+        for value in returned_by(function):
+            yield from fields_in(value)
 
 
-def _fields_in(update: ast.expr | None) -> Iterator[tuple[str, ast.expr]]:
+def returned_by(function: Definition) -> list[ast.expr]:
+    if isinstance(function, ast.Lambda):
+        return [function.body]
+    return [node.value for node in nodes_in(function) if isinstance(node, ast.Return) and node.value]
+
+
+def nodes_in(block: ast.AST) -> Iterator[ast.AST]:
+    """Its syntax, without the insides of the functions and classes that it defines."""
+    for node in ast.iter_child_nodes(block):
+        yield node
+        if not isinstance(node, Definition | ast.ClassDef):
+            yield from nodes_in(node)
+
+
+def fields_in(update: ast.expr | None) -> Iterator[tuple[str, ast.expr]]:
     match update:
         case ast.Dict(keys, values):
             yield from (
                 (str(key.value), it) for key, it in zip(keys, values, strict=True) if isinstance(key, ast.Constant)
             )
         case ast.IfExp(_, one, other):
-            yield from (*_fields_in(one), *_fields_in(other))
+            yield from (*fields_in(one), *fields_in(other))
         case ast.Call(ast.Name("dict"), _, keywords):
             yield from ((it.arg, it.value) for it in keywords if it.arg)
         case ast.Call(ast.Name("Command"), _, keywords):
-            yield from (field for it in keywords if it.arg == "update" for field in _fields_in(it.value))
+            yield from (field for it in keywords if it.arg == "update" for field in fields_in(it.value))
 
 
 def sent_by(runnable: object, node: str) -> Iterator[set[str]]:
@@ -127,7 +149,7 @@ def sent_by(runnable: object, node: str) -> Iterator[set[str]]:
             match call:
                 case ast.Call(ast.Name("Send"), [ast.Constant(target), ast.Dict(keys) as given]) if target == node:
                     if all(isinstance(key, ast.Constant) for key in keys):
-                        yield {field for field, _ in _fields_in(given)}
+                        yield {field for field, _ in fields_in(given)}
 
 
 def is_unchanged(field: str, value: ast.expr) -> bool:

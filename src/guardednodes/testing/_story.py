@@ -10,10 +10,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from ._faults import Actor, Place, Strike
 from ._worlds import EMPTY, Part, Tally, differences
 
-# "refused" is a refusal of a send that did land. "denied" and "confirmed" are verdicts of `reconcile`.
+# "refused" is a refusal of a send that did land. "denied" and "confirmed" are verdicts of `reconcile`. "requested"
+# has the fingerprint of what was sent, or its key if that is all there is.
 Fact = (
     Literal["sent", "resent", "refused", "skipped", "replayed", "undone", "doubted", "settled", "conflict"]
-    | Literal["denied", "denied early", "confirmed", "no verdict"]
+    | Literal["denied", "denied early", "confirmed", "no verdict", "requested"]
 )
 
 
@@ -59,6 +60,7 @@ class Ending:
     detail: str = ""
     node: str = ""  # where its error was raised
     script: dict[str, list[Any]] = field(default_factory=dict)  # node: the answers that it got
+    unstable_key: str = ""  # what a clean run found in the graph's source
 
 
 News: TypeAlias = Entered | Raised | Noted | Moment | Stalled | Waiting | Strike | Ending
@@ -80,6 +82,7 @@ class Story:
         self.facts: dict[tuple[str, Fact], set[str | None]] = defaultdict(set)  # by guard, the entries' ids
         self.node_of: dict[str, str] = {}  # by guard
         self._changes: list[tuple[frozenset[Actor], set[Part]]] = []
+        self._steps: Counter[tuple[Actor, str, Any]] = Counter()  # who moved which amount, and by how much
         self._doubted_at: dict[str, int] = {}  # by guard, how many of those changes came first
         self.in_tools: set[Actor | None] = set()  # the tools, and whatever ran inside one
         self._around_guards: set[Actor | None] = set()
@@ -114,11 +117,15 @@ class Story:
                 self._see(suspects, seen)
 
     def _see(self, suspects: frozenset[Actor], seen: Tally) -> None:
+        last = self.moments[-1] if self.moments else self.start or EMPTY
         if not suspects:
             self.start = seen
-        elif parts := differences(self.moments[-1] if self.moments else self.start or EMPTY, seen):
+            self._steps.clear()
+        elif parts := differences(last, seen):
             self._changes.append((suspects, parts))
             self._landed.update(actor.name for actor in suspects)
+            for path in (part for part in parts if isinstance(part, str) and len(suspects) == 1):
+                self._steps[min(suspects), path, seen.amounts.get(path, 0) - last.amounts.get(path, 0)] += 1
         self.moments.append(seen)
 
     @property
@@ -129,6 +136,14 @@ class Story:
     @property
     def undid(self) -> bool:
         return any(fact == "undone" and ids for (_, fact), ids in self.facts.items())
+
+    def repeated_steps(self) -> list[tuple[Actor, str, int]]:
+        """Who moved which amount by one step several times, and how often, unless each had a request of its own."""
+        return [
+            (actor, path, count)
+            for (actor, path, _), count in self._steps.items()
+            if count > max(1, len(self.facts[actor.name, "requested"]))
+        ]
 
     def acted_past_doubt(self, guard: str, beside: Collection[str]) -> bool:
         """For a guard in doubt, whether something else has changed the world since, outside the nodes `beside`."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import mmap
 import os
 import threading
 import uuid
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 from .._ledger.backend import Backend
 from .._ledger.forks import ForkAware
@@ -24,13 +26,15 @@ from .._model.errors import GuardConfigError, is_a
 
 T = TypeVar("T")
 _CENTURY = 100 * 365 * 86400.0
+_SETTINGS, _CLOCK = "throwaway.json", "clock"  # the files in a throwaway's home
 
 
 class Clock:
-    """How far the guards' time is ahead of the real one. Forked processes share it."""
+    """How far the guards' time is ahead of the real one. Processes share it through the file."""
 
-    def __init__(self) -> None:
-        self._ahead = memoryview(mmap.mmap(-1, 8)).cast("d")
+    def __init__(self, path: Path) -> None:
+        with path.open("r+b") as file:
+            self._ahead = memoryview(mmap.mmap(file.fileno(), 8)).cast("d")
 
     @property
     def ahead(self) -> float:
@@ -41,15 +45,34 @@ class Clock:
 
 
 class Throwaway(ForkAware):
-    """`database` is a Postgres URL, where it takes a schema of its own, or a SQLite file. It connects on first use."""
+    """Any process can open it by its `home`, a private folder, until its maker closes it. It connects on first use."""
 
-    def __init__(self, database: str | os.PathLike[str]) -> None:
-        self.clock = Clock()
-        self.server = urls.parse(str(database)) if is_url(database) else None
-        self._schema = f"sandbox_{uuid.uuid4().hex}" if self.server else None
+    @classmethod
+    def create(cls, home: Path, database: str | os.PathLike[str] | None, spared: Path | None = None) -> Self:
+        """`database` is a Postgres URL, where it takes a schema of its own, or a SQLite file.
+
+        A ledger in the folder `spared` is a throwaway already, and is not replaced.
+        """
+        settings = {
+            "database": database
+            if is_url(database)
+            else str(Path(database or home / "ledger.db").expanduser().absolute()),
+            "schema": f"sandbox_{uuid.uuid4().hex}" if is_url(database) else None,
+            "spared": spared and str(spared),
+        }
+        (home / _CLOCK).write_bytes(bytes(8))
+        (home / _SETTINGS).write_text(json.dumps(settings))
+        return cls(home)
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.require_open()
+        settings = json.loads((home / _SETTINGS).read_text())
+        database, self._schema, self._spared = settings["database"], settings["schema"], settings["spared"]
+        self.clock = Clock(home / _CLOCK)
+        self.server = urls.parse(database) if is_url(database) else None
         self._database = _database_of(open_ledger(database, schema=self._schema)._own)
         self.ledger = _ItsLedger(self._backend(None, Payloads(None)))
-        self.is_open = True
         self._stand_ins: weakref.WeakKeyDictionary[Backend, Backend] = weakref.WeakKeyDictionary()
         self._engines: dict[bool, Any] = {}
         self._lock = threading.RLock()
@@ -59,8 +82,17 @@ class Throwaway(ForkAware):
         if in_child:
             self._lock = threading.RLock()
 
+    def require_open(self) -> None:
+        if not (self.home / _SETTINGS).exists():
+            raise GuardConfigError(
+                "This sandbox has ended, and its ledger is gone. Use it inside the with block, and end the threads "
+                "and processes that were started there before you leave it."
+            )
+
     def standing_in_for(self, real: Backend) -> Backend:
         """Each ledger keeps its serializer, and `ledger` takes that of the last one met that has its own."""
+        if self._spared and Path(real.where).is_relative_to(self._spared):
+            return real
         with self._lock:
             if real not in self._stand_ins:
                 self._stand_ins[real] = self._backend(_database_of(real), real.codec)
@@ -90,7 +122,7 @@ class Throwaway(ForkAware):
             return self._engines[is_async]
 
     def close(self) -> None:
-        self.is_open = False
+        (self.home / _SETTINGS).unlink()
         self._database.close()
         if self.server:
             import psycopg
@@ -140,22 +172,18 @@ class _Store(SqlStore):
         super().__init__(database)
         self._box, self._is_alike = box, real is None or type(real) is type(database)
 
-    def _require_open(self) -> None:
-        if not self._box.is_open:
-            raise GuardConfigError("This sandbox has ended, and its ledger is gone. Use it inside the with block.")
-
     def clock(self) -> float:
-        self._require_open()  # every write asks the time first
+        self._box.require_open()  # every write asks the time first
         return super().clock() + self._box.clock.ahead
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
-        self._require_open()
+        self._box.require_open()
         return super().query(sql, params)
 
     def fetch(
         self, ids: Sequence[str], marks: Sequence[str], since: float | None = None, *, payloads: bool = True
     ) -> Found:
-        self._require_open()
+        self._box.require_open()
         return super().fetch(ids, marks, since, payloads=payloads)._replace(now=self.clock())
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None:

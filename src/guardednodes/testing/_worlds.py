@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from guardednodes import GuardConfigError
 
+_PUNCTUATION = re.compile(r"b?'(\\[nrt]|[ \[\]{}(),;=#*-])*\\n'")  # the repr of such a line
 _brief = reprlib.Repr()
 _brief.maxlist = _brief.maxdict = 12
 _brief.maxstring = _brief.maxother = 200
@@ -92,8 +94,9 @@ def differences(one: Tally, other: Tally) -> set[Part]:
 
 
 def doubled(world: Tally, start: Tally) -> list[tuple[tuple[str, str], int]]:
-    """The items that have been added more than once, and how often."""
-    return [(item, count) for item, count in (world.items - start.items).items() if count > 1]
+    """The items that have been added more than once, and how often. A text's blank lines and brackets say nothing."""
+    added = (world.items - start.items).items()
+    return [(item, count) for item, count in added if count > 1 and not _PUNCTUATION.fullmatch(item[1])]
 
 
 def brief(world: Any) -> str:
