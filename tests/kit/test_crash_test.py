@@ -109,7 +109,7 @@ def test_a_ledger_alone_stops_in_doubt_which_is_ok(on_doubt):
 
     report = crash_test(guarded(on_doubt=on_doubt), ORDER, observe=observe)
     assert (report.ok, outcomes(report)) == (True, {"safe", "stopped in doubt"})
-    assert "dedupes_for= or reconcile=" in str(report)
+    assert "send it current_key() and add dedupes_for=" in str(report)
 
 
 def test_it_does_not_sit_out_in_flight_for_and_finds_a_reconcile_that_lies():

@@ -17,7 +17,7 @@ from langgraph.graph import START, StateGraph
 from support.far_end import FarEnd
 from support.shop import DAY, NOW, ORDER, RETRY, Order
 
-from guardednodes import EffectInDoubt, SQLiteLedger, current_key, guarded_node
+from guardednodes import EffectInDoubt, SQLiteLedger, StaleFlag, current_key, guarded_node
 from guardednodes.testing import crash_test
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -44,7 +44,9 @@ def shop(kind, folder, far, saver):
         "hasty": {"reconcile": far.reconcile, "in_flight_for": NOW},
     }.get(kind)
     if options is not None:
-        charge = guarded_node(charge, name="pay", key="order_id", ledger=SQLiteLedger(folder / "l.db"), **options)
+        charge = guarded_node(
+            charge, name="pay", key="order_id", request=(), ledger=SQLiteLedger(folder / "l.db"), **options
+        )
     elif kind == "flag":
         charge = guarded_node(lambda state: {"receipt": far.send("A")}, flag="charged")
 
@@ -69,7 +71,7 @@ class Hand:
     def run(self, input, *, before=None, after=None, far=None):
         far = far or far_in(self.folder)
         far.before, far.after = [before], [after]
-        with self.graph(far) as graph, contextlib.suppress(ConnectionError, TimeoutError, EffectInDoubt):
+        with self.graph(far) as graph, contextlib.suppress(ConnectionError, TimeoutError, EffectInDoubt, StaleFlag):
             graph.invoke(input, THREAD, durability="sync")
 
     def killed(self, input, when):

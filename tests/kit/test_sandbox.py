@@ -208,7 +208,7 @@ def test_a_transaction_on_postgres_also_in_crash_test(through, mode, production,
         with psycopg.connect(postgres_url, autocommit=True) as connection:
             return (cursor := connection.execute(statement)).description and cursor.fetchall()
 
-    options = {"name": "pay", "key": "order_id", "ledger": production, "transaction": source}
+    options = {"name": "pay", "key": "order_id", "request": (), "ledger": production, "transaction": source}
     graph = chain(guarded_node(async_charge if mode.is_async else charge, **options))
     sql(f"CREATE TABLE {table} (id text)")
     schemas = sql("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'sandbox%'")

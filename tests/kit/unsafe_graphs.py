@@ -86,7 +86,8 @@ def safe_node(name, what, ledger, **guard):
 
     node.__name__ = name
     return guarded_node(
-        node, **{"name": f"shop.{name}", "key": "order_id", "ledger": ledger, "dedupes_for": DAY, **guard}
+        node,
+        **{"name": f"shop.{name}", "key": "order_id", "request": (), "ledger": ledger, "dedupes_for": DAY, **guard},
     )
 
 
@@ -101,7 +102,7 @@ def bare_node(name, what):
 def charge_once(ledger, **guard):
     """Its far end ignores no repeat, but can be searched by key."""
 
-    @guarded_node(**{"name": "shop.charge", "key": "order_id", "ledger": ledger, **guard})
+    @guarded_node(**{"name": "shop.charge", "key": "order_id", "request": (), "ledger": ledger, **guard})
     def charge(state):
         far().send("A", current_key())
 
@@ -133,7 +134,10 @@ def a_key_that_is_not_sent(ledger, fixed):
 
 @unsafe("repeated", "charge", "key=")
 def a_random_key(ledger, fixed):
-    return chain(safe_node("charge", "A", ledger, key="order_id" if fixed else lambda state: uuid.uuid4().hex))
+    def name_it(state):
+        return {"receipt": uuid.uuid4().hex}
+
+    return chain(name_it, safe_node("charge", "A", ledger, key="order_id" if fixed else "receipt"))
 
 
 @unsafe("repeated", "charge", "Idempotent()")
@@ -271,11 +275,13 @@ def a_loop_that_repeats_with_no_fault(ledger, fixed):
 def one_flag_for_two_months(ledger, fixed):
     state = TypedDict("state", {"month": str, "charged": Flags if fixed else Flag})  # noqa: UP013
 
-    @guarded_node(flag="charged", name="club.dues", key="month")
+    @guarded_node(flag="charged", **({"name": "club.dues", "key": "month"} if fixed else {}))
     def charge(state):
-        send(state["month"], with_key=True)
+        far().send(state["month"], state["month"], dedupe=True)
 
-    return chain(charge, schema=state), {"input": {"month": "B"}, "earlier": [{"month": "A"}], "expect": ["A", "B"]}
+    builder = StateGraph(state).add_node(charge).add_node("next", lambda state: {"month": "B"})
+    builder.add_conditional_edges("charge", lambda state: "next" if state["month"] == "A" else END)
+    return builder.add_edge(START, "charge").add_edge("next", "charge"), {"input": {"month": "A"}, "expect": ["A", "B"]}
 
 
 @unsafe("lost", "charge", "key=")

@@ -12,13 +12,18 @@ from ._story import Ending, Fact, Story
 from ._worlds import Part
 
 NOT_TESTED = "Make the graph take the same path on every run, or raise timeout= if it is only slow."
-_CLOSE = "name=, key= and ledger=. Add dedupes_for= if the far end honours current_key(), or else reconcile=."
+_SETTLE = (
+    "If the far end takes idempotency keys, send it current_key() and add dedupes_for=. If not, add a reconcile= that "
+    "looks the effect up."
+)
+_CLOSE = f"name=, key=, ledger= and request=, which names the fields that it sends. {_SETTLE}"
 _BY_LEVEL: dict[Level, str] = {
     "none": f"acts with no guard. Give it guarded_node, guarded_tool or guarded_function, with {_CLOSE} "
-    "For SQL on the ledger's own database, add transaction=True instead.",
+    "For SQL on the ledger's own database, add transaction=True instead, and run it on current_connection().",
     "idempotent": f"is declared Idempotent(), but a second run changes the world. Drop that, and give it {_CLOSE}",
     "flag": f"has no key, and a flag is saved only after the effect. Give it {_CLOSE}",
-    "key": "has a key, but the far end acted again. Send it current_key(), or add ledger= and reconcile=.",
+    "key": "has a key, but the far end acted again. If that takes idempotency keys, send it current_key(). If not, "
+    "add ledger=, request= and a reconcile= that looks the effect up.",
     "transaction": "has transaction=, but changes something outside of it. Write only through current_connection(), "
     "and give any other effect a guard of its own.",
     "ledger": "was let act again, after an undo, a refusal or an expiry. Check that an undo takes all of it back, "
@@ -106,7 +111,7 @@ def for_leftover(actor: Actor) -> str:
 def for_passing_over(actor: Actor) -> str:
     return (
         f"{actor} was in doubt and had not happened, and the run went on as if it had. Let its EffectInDoubt "
-        "through, or give it dedupes_for= or reconcile=."
+        f"through. {_SETTLE}"
     )
 
 
@@ -148,7 +153,8 @@ def for_loss(clean: Baseline, story: Story, missing: Collection[Part] | None, en
 def for_conflict(node: str) -> str:
     return (
         f"{node or 'A guard'} was asked again with a changed request, as when a model rewords it, and no retry "
-        "can get past that. Pass on_change='keep' to let the first stand, or leave what varies out of request=."
+        "can get past that. Make the request the same on every try. If only its wording varies, pass on_change='keep' "
+        "to let the first stand."
     )
 
 
@@ -160,21 +166,26 @@ def for_broken_reconcile(story: Story) -> str | None:
     return None
 
 
-def for_stop(story: Story, ending: Ending) -> str:
+def for_stop(clean: Baseline, story: Story, ending: Ending) -> str:
     detail = ending.detail
     if unsure := story.first("no verdict"):
         return f"Nothing was repeated, but a person must settle it, since for {unsure[0]}, {min(map(str, unsure[1]))}."
     if ending.how == "went on":
         return (
-            "Nothing was repeated, but the graph went on with the doubt open. The guard settles it only if it is "
-            "called again, and has dedupes_for= or reconcile=."
+            "Nothing was repeated, but the graph went on with the doubt open. The guard can settle it only if it is "
+            f"called again. {_SETTLE}"
         )
+    if any(actor.node == ending.node and actor.level in ("flag", "key") for actor in clean.story.runs):
+        return f"Nothing was repeated, but with no ledger {ending.node} can only stop. Give it {_CLOSE}"
     if detail.startswith("EffectUndone"):
         return "A rollback is unfinished. Resume its thread, or use a Plan, which finishes one on any delivery."
     if detail.startswith("RollbackStuck") and ":undo" not in detail and ":discard" not in detail:
-        return "A rollback never re-sends. Give the step reconcile= or not_applied=, or its undo repeatable=True."
+        return (
+            "A rollback never re-sends. Give the step a reconcile= that looks it up, or give its undo repeatable=True "
+            "if it is harmless to undo twice, or to undo what never happened."
+        )
     if "in doubt" in detail or detail.startswith("EffectInDoubt"):
-        return "Nothing was repeated, but a person must settle it. With dedupes_for= or reconcile=, the guard can."
+        return f"Nothing was repeated, but a person must settle it, unless the guard can. {_SETTLE}"
     return "Nothing was repeated, but the guard stopped the run. Its error says what to do."
 
 

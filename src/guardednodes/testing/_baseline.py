@@ -87,6 +87,8 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
         in_turn = _clean_run(job, in_turn=True, timeout=min(job.timeout, 2 + 5 * first.seconds))
         makers = in_turn.story if in_turn.ending.how == "finished" and tally(in_turn.world) == wanted else story
     job.script, job.idle = first.ending.script, frozenset(makers.runs.keys() - makers.changers().keys())
+    job.keyless = frozenset(guard for (guard, fact), ids in story.facts.items() if fact == "keyless" and ids)
+    job.flag_only = frozenset(actor.node for actor in story.runs if actor.level in ("flag", "key"))
     job.is_in_folder = may_be_in_folder and not first.spilled and bool(story.changers())
     return Baseline(first.world, wanted, story, makers)
 

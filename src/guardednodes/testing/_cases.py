@@ -164,7 +164,7 @@ class Bench:
                 ending = yield from trial.deliver("input")
         if ending.how in ("timed out", "killed", "missed", "async"):
             return Verdict("not tested", f"{ending.detail[:1].upper()}{ending.detail[1:]}.", advice.NOT_TESTED)
-        stop, has_stopped = _stop(story, ending), ending.how in ("stopped", "went on", "conflict")
+        stop, has_stopped = _stop(clean, story, ending), ending.how in ("stopped", "went on", "conflict")
         try:
             found = trial.site.observe()
         except Exception as error:
@@ -194,7 +194,7 @@ class Bench:
                 advice.for_conflict(told[0].node),
             )
         if any(actor.name in story.doubts.values() for actor in clean.makers.changers(missing)) and not ending.detail:
-            return _stop(story, Ending("went on", WENT_ON))  # an earlier worker did
+            return _stop(clean, story, Ending("went on", WENT_ON))  # an earlier worker did
         return Verdict("lost", detail, advice.for_loss(clean, story, missing, ending))
 
     def _not_taken_back(self, story: Story, left: Tally) -> Actor | None:
@@ -215,12 +215,12 @@ class Bench:
         return next((it for it in untold if story.acted_past_doubt(it.name, clean.nodes_beside(it.node))), None)
 
 
-def _stop(story: Story, ending: Ending) -> Verdict:
+def _stop(clean: Baseline, story: Story, ending: Ending) -> Verdict:
     if ending.how == "conflict":
         return Verdict("key conflict", ending.detail, advice.for_conflict(ending.node))
     if fix := advice.for_broken_reconcile(story):
         return Verdict("stuck", ending.detail, fix)
-    return Verdict("stopped in doubt", ending.detail, advice.for_stop(story, ending))
+    return Verdict("stopped in doubt", ending.detail, advice.for_stop(clean, story, ending))
 
 
 def _faults_at(place: Place, story: Story) -> list[str]:

@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
-from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck, RolledBack, answer
+from guardednodes import EffectInDoubt, EffectUndone, KeyConflict, RollbackStuck, RolledBack, StaleFlag, answer
 
 from .._model.text import summary
 from ._faults import Actor, Strike
@@ -54,7 +54,9 @@ class Delivery:
         self._line, self._ending = line, Ending("finished")
         clock, given = self.site.throwaway.clock, job.config
         self._late_send = LateSend(clock, job.lands_after)
-        self._injector = Injector(line, self.strikes, Hurry(clock), self._late_send, self._look, self.lockstep)
+        self._injector = Injector(
+            line, self.strikes, Hurry(clock), self._late_send, self._look, self.lockstep, job.keyless
+        )
         self._config = {
             **given,
             **({"max_concurrency": 1} if self.in_turn else {}),
@@ -80,9 +82,10 @@ class Delivery:
         except job.raises:
             pass
         except Exception as error:
-            ending.detail, ending.node = summary(error), self._injector.node_that_raised(error)
+            ending.detail, ending.node = _without_commands(error), self._injector.node_that_raised(error)
             self._injector.needs_a_loop |= needs_a_loop(error)
-            ending.how = "stopped" if isinstance(error, _STOPS) else "raised"
+            is_stop = isinstance(error, _STOPS) or (isinstance(error, StaleFlag) and ending.node in job.flag_only)
+            ending.how = "stopped" if is_stop else "raised"
             if isinstance(error, RolledBack | KeyConflict):
                 ending.how = "rolled back" if isinstance(error, RolledBack) else "conflict"
         else:
@@ -212,6 +215,11 @@ class Delivery:
         else:
             raise LookupError(f"{node} interrupted with {question!r}, and answers= has nothing left for it")
         return answer(question, reply) if _kind(question) == "gate" and isinstance(reply, bool) else reply
+
+
+def _without_commands(error: Exception) -> str:
+    """A doubt's message goes on to give commands for the real ledger, which never had this entry."""
+    return summary(error).partition(" Do not retry it.")[0]
 
 
 async def _awaiting(pending: Any) -> None:

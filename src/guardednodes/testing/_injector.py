@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -69,7 +69,8 @@ class _Open(NamedTuple):
 class Injector(BaseCallbackHandler):
     """It follows nodes and tools through LangGraph's callbacks, and guards through the drivers' hook.
 
-    `look` is called with the actors that have been running, whenever those change.
+    `look` is called with the actors that have been running, whenever those change. `keyless` names the effects that
+    do not read their key.
     """
 
     raise_error = True
@@ -83,11 +84,13 @@ class Injector(BaseCallbackHandler):
         late_send: LateSend,
         look: Callable[[set[Actor]], None],
         lockstep: Lockstep | None,
+        keyless: Collection[str],
     ) -> None:
         self.is_following = self.needs_a_loop = False
         self.doubts: set[str | None] = set()
         self._line, self._strikes, self._hurry = line, list(strikes), hurry
         self._late_send, self._look, self._lockstep = late_send, look, lockstep
+        self._keyless = keyless
         self._counts: Counter[str] = Counter()
         self._open: dict[object, _Open] = {}
         self._parents: dict[object, object] = {}
@@ -155,6 +158,8 @@ class Injector(BaseCallbackHandler):
         return self._late_send.ahead_of(op) if isinstance(op, Call) else None
 
     def after(self, op: Op, failed: bool) -> None:
+        if self.is_following and isinstance(op, Act) and op.key_use and not op.key_use.was_read:
+            self._note(op.name, "keyless", op.key)
         if not ((place := self._leave(id(op), failed=failed)) and not failed and self._is_due(place, LOST_REPLY)):
             return
         if isinstance(op, Act) and not op.transaction:
@@ -194,6 +199,8 @@ class Injector(BaseCallbackHandler):
         def send() -> Any:
             if place and self._is_due(place, LATE_LANDING):
                 self._late_send.hold(function, functools.partial(self._look, {actor}))
+                if op.key_use:  # a real send reads its key before it times out
+                    op.key_use.was_read = op.name not in self._keyless
                 raise no_reply(TimeoutError, place, op.not_applied)
             return function()
 

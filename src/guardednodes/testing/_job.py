@@ -30,4 +30,6 @@ class Job:
     is_salted: bool = False  # each worker has its own hash() and id()
     script: dict[str, list[Any]] | None = None  # node: the answers that it got in the clean run
     idle: frozenset[Actor] = frozenset()  # those that ran in it, and changed nothing
+    keyless: frozenset[str] = frozenset()  # the effects that did not read their key in it
+    flag_only: frozenset[str] = frozenset()  # the nodes whose guard has no ledger
     is_in_folder: bool = False  # the world is, so cases can't disturb each other

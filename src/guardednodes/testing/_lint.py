@@ -130,8 +130,9 @@ class _Shape:
 
     def _of_guard(self, guard: Guard, node: str) -> Iterator[tuple[str, str]]:
         if guard.ledger is None and _class(guard) != "idempotent":
-            unless = ", unless the far end honours current_key(). Add" if guard.key else ". Add name=, key= and"
-            yield "crash-window", f"A crash or a lost reply before the checkpoint repeats it{unless} ledger=."
+            unless = ", unless the far end honours current_key(). Add" if guard.key else ". Add name=, key=,"
+            add = "ledger= and request=, which names the fields that it sends"
+            yield "crash-window", f"A resume after a crash or a lost reply repeats it{unless} {add}."
         yield from key_problems(guard, self._builder)
         if guard.flag and WHOLE_STATE not in self._builder.channels:
             yield from flag_problems(guard, self._builder, node, functools.partial(self._cycle_through, node))
@@ -142,7 +143,10 @@ class _Shape:
         """What this graph does to the guards at a node, or in its subgraph."""
         defaults = getattr(self._builder, "_node_defaults", None)  # compiling copies them to the nodes
         if guards and (spec.cache_policy or getattr(defaults, "cache_policy", None)):
-            yield "cached", "A cache hands one thread's result to another, and hides the guard. Drop cache_policy."
+            yield (
+                "cached",
+                "A cache would hand one thread's result to another, so the guard refuses to run. Drop cache_policy.",
+            )
         if any(_class(guard) == "irreversible" for guard in guards):
             for other in sorted(self._after(node, past_commits=False)):
                 if self._decision(other) == "rollback":

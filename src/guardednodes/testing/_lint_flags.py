@@ -42,7 +42,9 @@ def flag_problems(guard: Guard, builder: Any, node: str, cycle: Callable[[], lis
             text = "is a plain field, so it is unset until the input or the effect sets it, and reading it can raise"
             yield "unset-flag", f"Its only guard, {flag!r}, {text}. Annotate it as Flag, which starts as False."
     if guard.key and is_one_bool(builder, flag) and (changed := _key_change(guard, builder, cycle())):
-        harm = "a replay into a reducer raises StaleFlag" if guard.ledger else "every key after the first is skipped"
+        harm = (
+            "a replay into a reducer raises StaleFlag" if guard.ledger else "every key after the first raises StaleFlag"
+        )
         yield "changing-key", f"{changed} in a loop, but {flag!r} stands for one key, so {harm}. Make it a Flags."
 
 

@@ -11,10 +11,11 @@ from ._faults import Actor, Place, Strike
 from ._worlds import EMPTY, Part, Tally, differences
 
 # "refused" is a refusal of a send that did land. "denied" and "confirmed" are verdicts of `reconcile`. "requested"
-# has the fingerprint of what was sent, or its key if that is all there is.
+# has the fingerprint of what was sent, or its key if that is all there is. "keyless" is an effect that ended without
+# reading its key.
 Fact = (
     Literal["sent", "resent", "refused", "skipped", "replayed", "undone", "doubted", "settled", "conflict"]
-    | Literal["denied", "denied early", "confirmed", "no verdict", "requested"]
+    | Literal["denied", "denied early", "confirmed", "no verdict", "requested", "keyless"]
 )
 
 

@@ -6,6 +6,7 @@ import json
 import mmap
 import os
 import threading
+import time
 import uuid
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
@@ -58,6 +59,7 @@ class Throwaway(ForkAware):
             if is_url(database)
             else str(Path(database or home / "ledger.db").expanduser().absolute()),
             "schema": f"sandbox_{uuid.uuid4().hex}" if is_url(database) else None,
+            "born": time.time(),
             "spared": spared and str(spared),
         }
         (home / _CLOCK).write_bytes(bytes(8))
@@ -72,6 +74,8 @@ class Throwaway(ForkAware):
         self.clock = Clock(home / _CLOCK)
         self.server = urls.parse(database) if is_url(database) else None
         self._database = _database_of(open_ledger(database, schema=self._schema)._own)
+        self._born: float = settings["born"]
+        self._backdate(self._database)
         self.ledger = _ItsLedger(self._backend(None, Payloads(None)))
         self._stand_ins: weakref.WeakKeyDictionary[Backend, Backend] = weakref.WeakKeyDictionary()
         self._engines: dict[bool, Any] = {}
@@ -92,6 +96,7 @@ class Throwaway(ForkAware):
     def standing_in_for(self, real: Backend) -> Backend:
         """Each ledger keeps its serializer, and `ledger` takes that of the last one met that has its own."""
         if self._spared and Path(real.where).is_relative_to(self._spared):
+            self._backdate(_database_of(real))
             return real
         with self._lock:
             if real not in self._stand_ins:
@@ -99,6 +104,10 @@ class Throwaway(ForkAware):
                 if real.codec.is_custom:
                     self.ledger._own.codec = real.codec
             return self._stand_ins[real]
+
+    def _backdate(self, database: Any) -> None:
+        """A process that names a new ledger after a kill would otherwise take it for one that replaces a lost one."""
+        database._named_at = database._named_at and self._born
 
     def _backend(self, real: Database | None, codec: Payloads) -> Backend:
         backend = Backend(_Store(self._database, self, real), _CENTURY, codec)
