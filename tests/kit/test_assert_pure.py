@@ -98,6 +98,6 @@ def test_the_nodes_own_error_and_a_wrong_allowance_pass_on():
 def test_a_postgres_connection_and_work_handed_to_an_old_pool_are_seen(mode, postgres_url, tmp_path):
     with pytest.raises(AssertionError, match="connection to 'Postgres'"):
         assert_pure(mode.fn(lambda state: psycopg.connect(postgres_url).close()), STATE)
-    with ThreadPoolExecutor(1) as pool, pytest.raises(AssertionError, match="writes the file"):
+    with ThreadPoolExecutor(1, "shop") as pool, pytest.raises(AssertionError, match="writes the file"):
         pool.submit(int).result()
         assert_pure(lambda state: pool.submit((tmp_path / "x").write_text, "").result(), STATE)

@@ -47,7 +47,7 @@ class _Scope(NamedTuple):
 
     blocks: tuple[ast.AST, ...]
     values: Mapping[str, Any]  # its globals and its closure
-    numbers: Collection[str]  # the state's fields that hold an int, whose hash is the same everywhere
+    numbers: Collection[str]  # the state's fields that hold a number or a UUID, whose hash is the same everywhere
     runs_once: bool = False  # at import, or as the graph is built
     depth: int = 0
 
@@ -74,7 +74,7 @@ def key_problems(guard: Guard, builder: Any) -> Iterator[tuple[str, str]]:
 def _causes_in_key(guard: Guard, builder: Any) -> Iterator[_Cause]:
     """In its key function, or in what a node writes to one of its key's fields."""
     assert guard.key is not None
-    numbers = [name for name, channel in builder.channels.items() if channel.ValueType is int]
+    numbers = [name for name, channel in builder.channels.items() if channel.ValueType in (int, float, uuid.UUID)]
     for value, scope in _results(plain(guard.key.function), _Scope((), {}, numbers)):
         yield from _causes(value, scope)
     for spec in builder.nodes.values() if guard.key.fields else ():

@@ -22,7 +22,7 @@ from .._protocol.ops import Call, Steps, is_async
 from ._open_databases import drivers_watched, follow_sqlite
 from ._open_files import files_watched
 from ._open_sockets import sockets_watched
-from ._watch import Allowance, Watch, forbidding, package_of, watching
+from ._watch import Allowance, Watch, forbidding, handed_on, package_of, watching
 from ._worlds import spelt
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
@@ -83,7 +83,7 @@ def _watched(watch: Watch) -> Iterator[None]:
     submit, thread_profiler = ThreadPoolExecutor.submit, threading.getprofile()
 
     def submit_profiled(pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return submit(pool, _profiled()(functools.partial(work, *args, **kwargs)))
+        return submit(pool, _profiled()(handed_on(functools.partial(work, *args, **kwargs))))
 
     with contextlib.ExitStack() as stack:
         flush_files = stack.enter_context(files_watched())

@@ -5,25 +5,22 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Literal
+from typing import Any, Literal
 
 Allowance = Literal["mutation", "files", "network", "processes", "variation"]
 _LOGGERS = ("logging", "loguru", "structlog")
 
 
-def _bystanders() -> set[threading.Thread]:
-    """The threads that were here first, but for those of pools, to which the node may hand work."""
-    return {thread for thread in threading.enumerate() if not thread.name.startswith("ThreadPoolExecutor")}
-
-
 @dataclass(eq=False)
 class Watch:
     allow: Collection[str]
-    bystanders: set[threading.Thread] = field(default_factory=_bystanders)
+    bystanders: set[threading.Thread] = field(
+        default_factory=lambda: set(threading.enumerate())
+    )  # they were here first
     offences: list[str] = field(default_factory=list)
     own_databases: list[object] = field(default_factory=list)  # the SQLite connections that the node has opened
 
@@ -53,11 +50,28 @@ def watching(watch: Watch) -> Iterator[None]:
 
 def forbidding(kind: Allowance) -> Watch | None:
     """The watch that forbids this to the calling code. There is none for a bystander, or for a logger."""
+    watch = _current()
+    return None if watch is None or kind in watch.allow or _is_logging() else watch
+
+
+def handed_on(work: Callable[[], Any]) -> Callable[[], Any]:
+    """The same work, which stays under the caller's watch on whichever thread it runs."""
+    watch = _current()
+
+    def run() -> Any:
+        token = _watch.set(watch)
+        try:
+            return work()
+        finally:
+            _watch.reset(token)
+
+    return run
+
+
+def _current() -> Watch | None:
     if not _watches:
         return None
-    watch = _watch.get() or _watches[-1]
-    is_bystander = _watch.get() is None and threading.current_thread() in watch.bystanders
-    return None if is_bystander or kind in watch.allow or _is_logging() else watch
+    return _watch.get() or (None if threading.current_thread() in _watches[-1].bystanders else _watches[-1])
 
 
 def package_of(frame: FrameType) -> str:
