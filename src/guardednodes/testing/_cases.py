@@ -35,7 +35,7 @@ from ._report import CLEAN_RUN, THEN, Case, Outcome
 from ._story import Ending, Story
 from ._trial import Trial, fresh_trial
 from ._workers import Work
-from ._worlds import EMPTY, Tally, brief, differences, excess, tally
+from ._worlds import EMPTY, Tally, brief, differences, doubled, excess, tally
 
 _SECOND_FAULTS = (KILL_BEFORE, KILL_AFTER, LOST_REPLY, LATE_LANDING)
 
@@ -120,6 +120,20 @@ class Bench:
             return Case(NO_FAULT, CLEAN_RUN, "repeated", detail, advice.for_clean_excess(clean, extra, is_foreign))
         return Case(NO_FAULT, CLEAN_RUN, "lost", detail, advice.for_clean_loss(clean, wrong))
 
+    def against_itself(self) -> Case | None:
+        """The clean run as a case, if it seems to do one thing twice."""
+        clean = self._clean
+        if items := doubled(clean.wanted, clean.story.start or EMPTY):
+            item, count = items[0]
+            actor, did = advice.maker_of(clean, [item]), f"adds {item[1]} to the world"
+        elif steps := clean.makers.repeated_steps():
+            actor, path, count = steps[0]
+            did = f"makes the same change to {path.lstrip('/') or 'the number that observe gives'}"
+        else:
+            return None
+        detail = f"With no fault at all, {actor or 'the run'} {did} {count} times."
+        return Case(NO_FAULT, CLEAN_RUN, "repeated", detail, advice.for_clean_repeat(clean, actor))
+
     def try_case(self, script: Script) -> Work[Tried]:
         tried = yield from self._try(script, script.strikes)
         place, (strike, *_) = script
@@ -150,7 +164,7 @@ class Bench:
                 ending = yield from trial.deliver("input")
         if ending.how in ("timed out", "killed", "missed", "async"):
             return Verdict("not tested", f"{ending.detail[:1].upper()}{ending.detail[1:]}.", advice.NOT_TESTED)
-        stop, has_stopped = _stop(story, ending), ending.how in ("stopped", "went on", "conflict")
+        stop, has_stopped = _stop(clean, story, ending), ending.how in ("stopped", "went on", "conflict")
         try:
             found = trial.site.observe()
         except Exception as error:
@@ -180,7 +194,7 @@ class Bench:
                 advice.for_conflict(told[0].node),
             )
         if any(actor.name in story.doubts.values() for actor in clean.makers.changers(missing)) and not ending.detail:
-            return _stop(story, Ending("went on", WENT_ON))  # an earlier worker did
+            return _stop(clean, story, Ending("went on", WENT_ON))  # an earlier worker did
         return Verdict("lost", detail, advice.for_loss(clean, story, missing, ending))
 
     def _not_taken_back(self, story: Story, left: Tally) -> Actor | None:
@@ -201,12 +215,12 @@ class Bench:
         return next((it for it in untold if story.acted_past_doubt(it.name, clean.nodes_beside(it.node))), None)
 
 
-def _stop(story: Story, ending: Ending) -> Verdict:
+def _stop(clean: Baseline, story: Story, ending: Ending) -> Verdict:
     if ending.how == "conflict":
         return Verdict("key conflict", ending.detail, advice.for_conflict(ending.node))
     if fix := advice.for_broken_reconcile(story):
         return Verdict("stuck", ending.detail, fix)
-    return Verdict("stopped in doubt", ending.detail, advice.for_stop(story, ending))
+    return Verdict("stopped in doubt", ending.detail, advice.for_stop(clean, story, ending))
 
 
 def _faults_at(place: Place, story: Story) -> list[str]:

@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -19,6 +19,7 @@ from guardednodes import LedgerError
 
 from .._drivers import scope
 from .._langgraph import internals
+from .._model.changes import Change
 from .._model.errors import is_control_flow
 from .._model.machines import Event
 from .._model.text import summary
@@ -68,7 +69,8 @@ class _Open(NamedTuple):
 class Injector(BaseCallbackHandler):
     """It follows nodes and tools through LangGraph's callbacks, and guards through the drivers' hook.
 
-    `look` is called with the actors that have been running, whenever those change.
+    `look` is called with the actors that have been running, whenever those change. `keyless` names the effects that
+    do not read their key.
     """
 
     raise_error = True
@@ -82,11 +84,13 @@ class Injector(BaseCallbackHandler):
         late_send: LateSend,
         look: Callable[[set[Actor]], None],
         lockstep: Lockstep | None,
+        keyless: Collection[str],
     ) -> None:
         self.is_following = self.needs_a_loop = False
         self.doubts: set[str | None] = set()
         self._line, self._strikes, self._hurry = line, list(strikes), hurry
         self._late_send, self._look, self._lockstep = late_send, look, lockstep
+        self._keyless = keyless
         self._counts: Counter[str] = Counter()
         self._open: dict[object, _Open] = {}
         self._parents: dict[object, object] = {}
@@ -154,6 +158,8 @@ class Injector(BaseCallbackHandler):
         return self._late_send.ahead_of(op) if isinstance(op, Call) else None
 
     def after(self, op: Op, failed: bool) -> None:
+        if self.is_following and isinstance(op, Act) and op.key_use and not op.key_use.was_read:
+            self._note(op.name, "keyless", op.key)
         if not ((place := self._leave(id(op), failed=failed)) and not failed and self._is_due(place, LOST_REPLY)):
             return
         if isinstance(op, Act) and not op.transaction:
@@ -174,6 +180,8 @@ class Injector(BaseCallbackHandler):
         record, events = op.changes[0].old, op.changes[0].events
         actor = Actor(_current_node(), record.name, "ledger")
         self._enter(id(op), Place(f"{record.name} {op.step}", "write", actor), _current_run())
+        if events[0] is Event.INTENT:
+            self._note(record.name, "requested", _request_in(op.changes[0]))
         if fact := "sent" if events[0] is Event.INTENT else _FACTS.get(events[0]):
             is_early = fact == "denied" and self._late_send.is_under_way
             self._note(record.name, "denied early" if is_early else fact, record.id)
@@ -181,7 +189,9 @@ class Injector(BaseCallbackHandler):
     def _begin_effect(self, op: Act) -> Act:
         actor = Actor(_current_node(), op.name, _level(op))
         if op.not_applied is None:  # there was no intent to tell of it
-            self._note(op.name, "sent", op.transaction.intent.old.id if op.transaction else op.key)
+            sent = op.transaction.intent.old.id if op.transaction else op.key
+            self._note(op.name, "sent", sent)
+            self._note(op.name, "requested", _request_in(op.transaction.intent) if op.transaction else sent)
         function = self._late_send.ahead_of(op).function
         if op.transaction:
             function = functools.partial(_followed_by, function, functools.partial(self._pass_commit, actor))
@@ -189,6 +199,8 @@ class Injector(BaseCallbackHandler):
         def send() -> Any:
             if place and self._is_due(place, LATE_LANDING):
                 self._late_send.hold(function, functools.partial(self._look, {actor}))
+                if op.key_use:  # a real send reads its key before it times out
+                    op.key_use.was_read = op.name not in self._keyless
                 raise no_reply(TimeoutError, place, op.not_applied)
             return function()
 
@@ -284,6 +296,10 @@ def _followed_by(function: Callable[[], Any], then: Callable[[], None]) -> Any:
         return later(result)
     then()
     return result
+
+
+def _request_in(intent: Change) -> str:
+    return intent.fields.get("fingerprint") or intent.old.id
 
 
 def _level(op: Act) -> Level:
