@@ -97,6 +97,9 @@ SAVED = {
     "with empty rows and columns": ({}, lambda text: text.replace("\r\n", ",,\n,,,\n\n")),
     "with no apostrophes": ({}, lambda text: text.replace("'", "")),
     "with capitals and spaces": ({}, lambda text: text.replace("verdict", " Verdict").replace("not_a", " Not A")),
+    "under a title": ({}, lambda text: '[Draft] "Friday; by id, with a verdict\n\nFor Sam,,,\n' + text),
+    "with semicolons, under a title with commas": ({"delimiter": ";"}, lambda text: "Doubts, May, 2026\n" + text),
+    "under Excel's sep line": ({"delimiter": ";"}, lambda text: "sep=;\r\n" + text),
 }
 
 
@@ -105,6 +108,22 @@ SAVED = {
 def test_a_sheet_as_a_spreadsheet_saves_it_gives_the_same_result(how, cli, resolve, ledger):
     dialect, change = SAVED[how]
     resolve(change(filled_in(cli, **dialect)))
+    assert outcomes(ledger) == SETTLED
+
+
+@on_sqlite
+def test_columns_of_the_users_own_are_named_and_ignored(cli, resolve, ledger):
+    own = ["Notes", "notes", "date", "paid", "order id", "seen by", "region"]
+    header, *rows = filled_in(cli).splitlines()
+    shown = resolve("\n".join([",".join([*own, header]), *("asked Sam," * len(own) + row for row in rows)]))
+    assert outcomes(ledger) == SETTLED
+    assert "Ignored: 'notes', 'date', 'paid', 'order id', 'seen by', 'region'." in shown
+
+
+@on_sqlite
+def test_json_lines_may_have_notes_and_capitals(resolve, ledger):
+    rows = [{"id": A, "verdict": "applied", "Update": RECEIPT, "notes": [1]}, {"ID": B, "Verdict": "not_applied"}]
+    resolve("\n".join(map(json.dumps, rows)))
     assert outcomes(ledger) == SETTLED
 
 
@@ -127,12 +146,23 @@ def test_one_bad_line_is_named_and_nothing_is_changed(resolve, ledger):
         ((good + f'{B},applied,"""é"""').encode("cp1252"), "Line 3 is not UTF-8"),
         (good.encode("utf-16"), "Line 1 is not UTF-8"),
         (f"{A},applied", "it has no column 'id'"),
-        (good.replace("update", "updaet"), "'updaet' is not one of"),
+        (f"Doubts\n\nid,outcome\n{A},applied", "Line 3 must be a header such as `list --csv` writes, but it has no"),
+        ("Doubts\n" + good + f"{B},yes", "line 4: its verdict must be"),
+        (f"{B},applied\n" + good, "Line 1 has a verdict, and is above the header on line 2"),
+        (good.replace("update", "updaet"), "'updaet' looks like 'update'"),
+        (good.replace("update", "Update (JSON)"), "'update (json)' looks like 'update'"),
+        (good.replace("seen", "sene"), "'sene' looks like 'seen'"),
+        (good.replace("seen", "seen,reasons"), "'reasons' looks like 'reason'"),
+        (good.replace("seen", "verdicts"), "'verdicts' looks like 'verdict'"),
         (good.replace("update", "verdict"), "the column 'verdict' twice"),
         (f"[\n{as_json}]", "one JSON object on each line, not a list"),
         (as_json + '{"id": ', "line 3: it is not one JSON object"),
         (as_json + json.dumps({"id": B, "verdict": True}), "line 3: its verdict must be text"),
-        (as_json + json.dumps({"id": B, "verdcit": "applied"}), "line 3: 'verdcit' is not one of"),
+        (as_json + json.dumps({"id": B, "verdcit": "applied"}), "line 3: 'verdcit' looks like 'verdict'"),
+        (
+            as_json + json.dumps({"id": B, "verdict": "", "Verdict": "applied"}),
+            "line 3: it has the column 'verdict' tw",
+        ),
     ]:
         assert words in resolve(content, status=2), content
     assert list(ledger.entries()) == before

@@ -27,6 +27,8 @@ class Due(NamedTuple):
 
 def resolve_many(args: Namespace) -> int:
     rows = list(sheet.read(args.source))
+    if own := sheet.own_columns(name for _, fields in rows if not isinstance(fields, str) for name in fields):
+        output.warn(f"Only id, seen, verdict, update and reason are read. Ignored: {', '.join(map(repr, own))}.")
     with ledger_in(args) as ledger:
         ledger._backend.now()  # a ledger that is out of reach is no fault of each line's
         checked: dict[str, Due] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import dataclasses
+import difflib
 import io
 import json
 import re
@@ -16,6 +17,8 @@ from guardednodes import Applied, Entry, GuardConfigError, NotApplied
 
 _LISTED = ("id", "seen", "status", "name", "parts", "key", "threads", "first_sent", "error")
 COLUMNS = (*_LISTED, "verdict", "update", "reason")
+_READ = ("id", "seen", "verdict", "update", "reason")
+_VERDICTS = ("applied", "not_applied")
 _KNOWN = {*COLUMNS, *(field.name for field in dataclasses.fields(Entry))}
 _AS_TEXT = "'"  # a spreadsheet takes no cell that starts so for a number, a date or a formula
 
@@ -52,7 +55,7 @@ def read(source: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
     except UnicodeDecodeError as error:
         number = error.object.count(b"\n", 0, error.start) + 1
         raise GuardConfigError(f"Line {number} is not UTF-8 text. Save the file as CSV in UTF-8.") from None
-    if text.lstrip().startswith("["):
+    if re.match(r"\s*\[\s*[]{]", text):
         raise GuardConfigError("The file must have one JSON object on each line, not a list of them.")
     return _json_rows(text) if text.lstrip().startswith("{") else _csv_rows(text)
 
@@ -62,46 +65,90 @@ def _json_rows(text: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
         try:
             if line.strip():
                 row = _loads(line)
-                yield number, row if isinstance(row, dict) else "it is not one JSON object"
+                yield number, _json_fields(row) if isinstance(row, dict) else "it is not one JSON object"
         except ValueError as error:
             yield number, f"it is not one JSON object ({error})"
 
 
+def _json_fields(row: dict[str, Any]) -> Mapping[str, Any] | str:
+    names = [name.strip().lower() for name in row]
+    return _fault_in(names) or dict(zip(names, row.values(), strict=True))
+
+
 def _csv_rows(text: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
-    divider = re.search("[,;\t]", text)  # the first is in the header, and no column's name has one
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=divider[0] if divider else ",", strict=True)
-    header: list[str] = []
-    number = 1
+    if not text.strip():
+        return
+    lines = io.StringIO(text, newline="").readlines()
+    above, divider = _find_header(lines)
+    reader = csv.reader(lines[above:], delimiter=divider, skipinitialspace=True, strict=True)
+    number = above + 1
     try:
-        for row in reader:
-            cells = [cell.strip().removeprefix(_AS_TEXT) for cell in row]
-            if any(cells):
-                if header:
-                    yield number, _fields(header, cells)
-                else:
-                    header = _header(cells, number)
-            number = reader.line_num + 1
+        for place, cells in enumerate(map(_cells, reader)):
+            if not place:
+                header = _header(cells, number)
+            elif any(cells):
+                yield number, _fields(header, cells)
+            number = above + reader.line_num + 1
     except csv.Error as error:
         yield number, f"it is not CSV ({error}). A cell with a quote in it goes in quotes, with its own doubled"
+
+
+def _cells(row: list[str]) -> list[str]:
+    return [cell.strip().removeprefix(_AS_TEXT) for cell in row]
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """Count the lines above the header, such as a title or Excel's `sep=;`, and give the header's divider.
+
+    The header is the first line that names `id` and `verdict`. With none, the nearest is given, for an error to name.
+    """
+    nearest, most, first_verdict = (0, ","), 0, None
+    for above, line in enumerate(lines):
+        for divider in ",;\t":
+            words = {_spelt(cell.strip("\"' \r\n")) for cell in line.split(divider)}
+            if {"id", "verdict"} <= words:
+                if first_verdict is not None:  # as when the header was sorted with the rows
+                    raise GuardConfigError(
+                        f"Line {first_verdict + 1} has a verdict, and is above the header on line {above + 1}. "
+                        "Move it below."
+                    )
+                return above, divider
+            if first_verdict is None and words.intersection(_VERDICTS):
+                first_verdict = above
+            if len(words & _KNOWN) > most:
+                nearest, most = (above, divider), len(words & _KNOWN)
+    return nearest
 
 
 def _header(cells: list[str], number: int) -> list[str]:
     names = [cell.lower() for cell in cells]
     if missing := [name for name in ("id", "verdict") if name not in names]:
         problem = f"it has no column {missing[0]!r}"
-    elif twice := [name for name in names if name and names.count(name) > 1]:
-        problem = f"it has the column {twice[0]!r} twice"
-    elif not (problem := _unknown(filter(None, names))):
+    elif not (problem := _fault_in(names)):
         return names
     raise GuardConfigError(f"Line {number} must be a header such as `list --csv` writes, but {problem}.")
 
 
-def _unknown(names: Iterable[str]) -> str:
-    """A misspelt name must not lose what stands under it."""
-    unknown = [name for name in names if name not in _KNOWN]
-    if not unknown:
-        return ""
-    return f"{unknown[0]!r} is not one of id, seen, verdict, update and reason, so rename or remove it"
+def _fault_in(names: list[str]) -> str:
+    """Say what is wrong with these columns' names, if anything. A misspelt one must not lose what stands under it."""
+    for meant in _READ:
+        if names.count(meant) > 1:
+            return f"it has the column {meant!r} twice"
+        for name in own_columns(names):
+            is_typo = abs(len(name) - len(meant)) <= 1 and difflib.get_close_matches(name, [meant], cutoff=0.75)
+            stands_in = meant not in names and meant in re.findall("[a-z]+", name)
+            if is_typo or stands_in:
+                return f"{name!r} looks like {meant!r}. Correct it, or if it holds your own notes, call it 'notes'"
+    return ""
+
+
+def own_columns(names: Iterable[str]) -> list[str]:
+    """The names that are the user's own, once each."""
+    return [name for name in dict.fromkeys(names) if name and name not in _KNOWN]
+
+
+def _spelt(word: str) -> str:
+    return re.sub(r"[\s_-]+", "_", word.lower())
 
 
 def _fields(header: list[str], cells: list[str]) -> Mapping[str, Any] | str:
@@ -130,15 +177,14 @@ def _loads(text: str) -> Any:
 
 def line_of(fields: Mapping[str, Any] | str) -> Line | None:
     """None if it has no verdict yet."""
-    if problem := fields if isinstance(fields, str) else _unknown(fields):
-        raise GuardConfigError(f"{problem}.")
-    assert not isinstance(fields, str)
+    if isinstance(fields, str):
+        raise GuardConfigError(f"{fields}.")
     for name in ("id", "seen", "verdict", "reason"):
         if not isinstance(fields.get(name), str | None):
             raise GuardConfigError(f"its {name} must be text, not {json.dumps(fields[name])}.")
     id, seen, word, reason = ((fields.get(name) or "").strip() for name in ("id", "seen", "verdict", "reason"))
-    spelt, update = re.sub(r"[\s_-]+", "_", word.lower()), fields.get("update")
-    if spelt not in ("", "applied", "not_applied"):
+    spelt, update = _spelt(word), fields.get("update")
+    if spelt and spelt not in _VERDICTS:
         raise GuardConfigError(f"its verdict must be applied or not_applied, or blank, and it is {word!r}.")
     if update is not None and spelt != "applied":
         raise GuardConfigError("it has an update, which goes only with the verdict applied.")
