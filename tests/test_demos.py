@@ -1,6 +1,7 @@
 """The demos, as a newcomer runs them."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -38,8 +39,15 @@ def test_the_charge_demo_from_a_built_wheel_outside_the_checkout(tmp_path):
     assert (tmp_path / "site/guardednodes/py.typed").exists()
     shown = demo(tmp_path / "run", sys.executable, "-m", "guardednodes", "demo", PYTHONPATH=str(tmp_path / "site"))
     assert shown.count(CYCLES) == 2
-    rows = [line.split()[-5:] for line in shown.splitlines() if line.endswith(" ok")]
-    assert [wanted + hand + guard for wanted, hand, _, guard, _ in rows] == ["111", *["121"] * 4, "212"]
+    assert "guarded_node(flag=, name=, key=, request=, ledger=, dedupes_for=)" in shown
+    assert [re.split(" {2,}", line)[1:] for line in shown.splitlines() if line.endswith(" right")] == [
+        ["1", "1 right", "1 right", "1 right"],
+        ["1", "2 WRONG", "2 WRONG", "1 right"],
+        ["1", "2 WRONG", "1 stopped", "1 right"],
+        ["1", "2 WRONG", "2 WRONG", "1 right"],
+        ["1", "2 WRONG", "2 WRONG", "1 right"],
+        ["2", "1 WRONG", "1 stopped", "2 right"],
+    ]
 
 
 @pytest.mark.parametrize(("which", "claims"), [("release", 20), ("mirror", 11), ("agent", 10)])

@@ -11,7 +11,7 @@ from guardednodes import Plan, RolledBack, SQLiteLedger
 from .shop import Order, Shop, steps
 from .support import THREAD, Claims, checkpointer, contents, killed_in_child, say
 
-ORDER: Order = {"order_id": "A-1"}
+ORDER: Order = {"order_id": "A-1", "cents": 4900}
 ROLLED_BACK = ["reserve", "charge", "refund", "release"]
 
 

@@ -17,6 +17,7 @@ START = {"stock": ["lamp"] * 3, "payments": [], "listing": [], "warehouse": [], 
 
 class Order(TypedDict):
     order_id: str
+    cents: int
 
 
 class ListingRejected(Exception):
@@ -64,17 +65,17 @@ def steps(shop: Shop, ledger: SQLiteLedger) -> tuple[Any, list[Any]]:
     """The email, which has no undo, and the four steps that have one."""
     day = timedelta(hours=24)
 
-    def step(name: str, undo: Callable[[Entry], None] | None = None, **more: Any) -> Any:
+    def step(name: str, undo: Callable[[Entry], None] | None = None, request: Any = (), **more: Any) -> Any:
         recovery = Reversible(undo, dedupes_for=day) if undo else Irreversible()
         return guarded_node(
-            name=name, key="order_id", request=(), ledger=ledger, dedupes_for=day, recovery=recovery, **more
+            name=name, key="order_id", request=request, ledger=ledger, dedupes_for=day, recovery=recovery, **more
         )
 
     def release(entry: Entry) -> None:
         shop.change("release", "stock", lambda stock: stock.append("lamp"))
 
     def refund(entry: Entry) -> None:
-        shop.change("refund", "payments", lambda payments: payments.remove([entry.parts[0], 4900]))
+        shop.change("refund", "payments", lambda payments: payments.remove([entry.parts[0], entry.request["cents"]]))
 
     def unpublish(entry: Entry) -> None:
         shop.change("unpublish", "listing", lambda listing: listing.remove(entry.parts[0]))
@@ -86,7 +87,7 @@ def steps(shop: Shop, ledger: SQLiteLedger) -> tuple[Any, list[Any]]:
         shop.change("reserve", "stock", lambda stock: stock.remove("lamp"))
 
     def charge(state: Order) -> None:
-        shop.change("charge", "payments", lambda payments: payments.append([state["order_id"], 4900]))
+        shop.change("charge", "payments", lambda payments: payments.append([state["order_id"], state["cents"]]))
 
     def publish(state: Order) -> None:
         if shop.rejects_listings:
@@ -101,7 +102,7 @@ def steps(shop: Shop, ledger: SQLiteLedger) -> tuple[Any, list[Any]]:
 
     return step("shop.email")(email), [
         step("shop.reserve", release)(reserve),
-        step("shop.charge", refund)(charge),
+        step("shop.charge", refund, request="cents")(charge),
         step("shop.publish", unpublish, not_applied=ListingRejected)(publish),
         step("shop.notify", recall)(notify),
     ]
