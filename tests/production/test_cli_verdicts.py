@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from support.modes import attempt
-from support.shop import NOW, charge_node
+from support.shop import DAY, NOW, charge_node
 
 from guardednodes import Applied, NotApplied, guarded_node, idempotency_key
 
@@ -64,8 +64,21 @@ def test_a_sheet_is_checked_then_applied_and_is_safe_to_run_again(cli, resolve, 
     far.after.append(ConnectionError())
     attempt(charge, {"order_id": "B"})  # this one lands, and the old verdict must not be taken for one about it
     assert "Settled 0: 0 applied, 0 not applied. 2 had been settled that way already." in resolve(sheet)
-    assert "found not applied once before" in resolve(f"id,verdict\n{B},not_applied", status=2)
+    assert "has been sent again" in resolve(f"id,verdict\n{B},not_applied", status=2)
     assert ledger.get(B).status == "in_doubt"
+
+
+def test_a_row_with_no_seen_for_an_entry_that_was_sent_again_is_refused_before_any_is_applied(resolve, ledger, far):
+    far.before += [ConnectionError(), ConnectionError()]
+    for _ in range(2):
+        attempt(charge_node(far, ledger, in_flight_for=NOW, dedupes_for=DAY), {"order_id": "D"})
+    again, before = ledger.get(idempotency_key("shop.charge", "D")), list(ledger.entries())
+    assert (again.status, again.attempts) == ("in_doubt", 2)
+
+    sheet = f"id,verdict,seen\n{A},applied\n{again.id},not_applied,"
+    assert "line 3: shop.charge['D'] has been sent again" in resolve(sheet, status=2)
+    assert list(ledger.entries()) == before
+    assert "Settled 2" in resolve(sheet + again.seen)
 
 
 def test_a_corrected_update_is_not_passed_over(cli, resolve, ledger):
@@ -156,6 +169,7 @@ def test_one_bad_line_is_named_and_nothing_is_changed(resolve, ledger):
         (good.replace("seen", "verdicts"), "'verdicts' looks like 'verdict'"),
         (good.replace("update", "verdict"), "the column 'verdict' twice"),
         (f"[\n{as_json}]", "one JSON object on each line, not a list"),
+        ("// Friday\n" + as_json, "line 1: it is not one JSON object"),
         (as_json + '{"id": ', "line 3: it is not one JSON object"),
         (as_json + json.dumps({"id": B, "verdict": True}), "line 3: its verdict must be text"),
         (as_json + json.dumps({"id": B, "verdcit": "applied"}), "line 3: 'verdcit' looks like 'verdict'"),

@@ -57,7 +57,8 @@ def read(source: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
         raise GuardConfigError(f"Line {number} is not UTF-8 text. Save the file as CSV in UTF-8.") from None
     if re.match(r"\s*\[\s*[]{]", text):
         raise GuardConfigError("The file must have one JSON object on each line, not a list of them.")
-    return _json_rows(text) if text.lstrip().startswith("{") else _csv_rows(text)
+    is_json = re.search(r'^[ \t]*\{(?!\s*"")', text, re.MULTILINE)  # JSON in a cell of a CSV has its quotes doubled
+    return _json_rows(text) if is_json else _csv_rows(text)
 
 
 def _json_rows(text: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
