@@ -71,7 +71,7 @@ def test_the_agent_demo_says_what_to_install_if_langchain_is_missing():
         ("charge", "guardednodes._demo.charge.current_key"),
         ("release", "guardednodes._demo.bulletin.World.append"),
         ("mirror", "guardednodes._demo.shop.Shop.change"),
-        ("agent", "guardednodes._demo.agent.current_key"),
+        ("agent", "guardednodes._demo.travel.Agency.send"),
     ],
 )
 @pytest.mark.slow_except("release")
