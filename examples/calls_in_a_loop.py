@@ -37,7 +37,7 @@ def build(api: httpx.Client, ledger: Ledger, checkpointer: Checkpointer = None) 
         )
         return int(response.raise_for_status().json()["id"])
 
-    def ship_order(state: Order) -> dict[str, dict[str, int]]:  # not a pure_node, which may not reach an effect
+    def ship_order(state: Order) -> dict[str, dict[str, int]]:
         shipments = {}
         for sku, quantity in state["items"].items():
             shipments[sku] = ship(state["order_id"], sku, quantity)

@@ -94,7 +94,7 @@ def charge(state: Order) -> dict[str, str]:
     flag="emailed",
     name="shop.email",
     key="order_id",
-    request="address",
+    request=("address", "receipt"),
     ledger=ledger,
     in_flight_for=IN_FLIGHT_FOR,
     not_applied=NOTHING_HAPPENED,

@@ -1,8 +1,8 @@
 """One effect for each item of a batch, fanned out with `Send`, under a key for each item.
 
-Use it when a job acts on many things, and any of them can fail alone. A second run does only what is missing. A `Send`
-target sees just its argument, so there is no flag, and the ledger does all the work. This far end honours an
-`Idempotency-Key` header for a day; take `dedupes_for` or `reconcile` from the pattern that fits yours.
+Use it when a job acts on many things, and any of them can fail alone. A second run does only what is missing. The
+ledger does all the work, so there is no flag. This far end honours an `Idempotency-Key` header for a day; take
+`dedupes_for` or `reconcile` from the pattern that fits yours.
 
 Limit: an item needs an id of its own. Its position is no key, since the list may come back in another order, and two
 items with one id are one effect. The batch is not all or nothing: when one item fails, the others stand.
@@ -23,8 +23,7 @@ from guardednodes import Ledger, current_key, guarded_node
 class Batch(TypedDict):
     batch_id: str
     owed: dict[str, int]  # cents, by account
-    # A finished item replays its update. Merging by account absorbs that, where appending to a list would not.
-    payouts: Annotated[dict[str, int], operator.or_]
+    payouts: Annotated[dict[str, int], operator.or_]  # the payout's id, by account
 
 
 class Item(TypedDict):

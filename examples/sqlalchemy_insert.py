@@ -4,9 +4,8 @@ Use it when the effect is a write to your own database, and the ledger can live 
 together or not at all, so there is never a doubt, and nothing to declare about a far end. The undo works in the same
 way: if the review says no, the plan deletes the row, and raises `RolledBack`. It needs the `sqlalchemy` extra.
 
-Limits: the engine must be on the ledger's database. Only what goes through `current_connection()` is covered, so open
-no other connection in the effect, and call nothing outside. Let an error propagate, since `session.rollback()` would
-end the guard's transaction too. On SQLite the effect must be sync, and blocks every other write while it runs.
+Limits: only what goes through `current_connection()` is covered, so open no other connection in the effect, and call
+nothing outside. On SQLite the effect blocks every other write while it runs.
 """
 
 from collections.abc import Callable
