@@ -53,7 +53,7 @@ def build(
         recovery=Reversible(undo=delete_invoice, transaction=engine),
     )
     def add_invoice(state: Order) -> dict[str, int]:
-        # The guard commits. begin() flushes at the end: without it, unflushed changes are lost and the effect is done.
+        # begin() flushes at the end, and the guard commits.
         with Session(current_connection()) as session, session.begin():
             invoice = Invoice(order_id=state["order_id"], cents=state["cents"])
             session.add(invoice)

@@ -98,7 +98,7 @@ def test_what_has_no_undo_or_was_only_replayed_stands(trip):
 
 
 def test_what_another_turn_has_replayed_since_stands(trip):
-    agent, told = trip.agent(), []
+    agent, told = trip.agent(tools=trip.tools(shared=True)), []
     other = threading.Thread(target=lambda: told.append(trip.ask(agent, "flight", config=thread("other"))))
     trip.before["car"] = [lambda: (other.start(), other.join())]
     trip.ask(agent, "flight hotel, car")

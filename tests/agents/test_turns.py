@@ -107,12 +107,10 @@ def test_an_agent_that_is_a_subgraph_does_not_take_its_empty_state_for_a_rollbac
     assert [trip.ask(graph, "pay") for _ in range(2)] == ["pay booked"] * 2
 
 
-@pytest.mark.parametrize(
-    "rollback_on, config, paid", [((), thread(), 1), (None, named("job-1"), 1), (None, thread(), 2)]
-)
-def test_a_nudge_stays_in_the_turn(trip, pay, rollback_on, config, paid):
+@pytest.mark.parametrize("rollback_on, config", [((), thread()), (None, named("job-1"))], ids=["pinned", "named"])
+def test_a_nudge_stays_in_the_turn(trip, pay, rollback_on, config):
     trip.ask(trip.agent(..., nudging(after_one_reply), tools=[pay], rollback_on=rollback_on), "pay", config=config)
-    assert len(trip.far.effects) == paid
+    assert trip.far.effects == ["pay"]
 
 
 @pytest.mark.parametrize("comes_next", [None, "pay"], ids=["resume", "redelivery"])
@@ -124,8 +122,7 @@ def test_a_nudge_stays_in_the_turn_when_the_run_stops_after_it(trip, pay, mode, 
     assert trip.far.effects == ["pay"]
 
 
-@pytest.mark.parametrize("rollback_on, paid", [((), 1), (None, 2)])
-def test_a_summary_stays_in_the_turn(trip, pay, mode, rollback_on, paid):
+def test_a_summary_stays_in_the_turn(trip, pay, mode):
     class Once(SummarizationMiddleware):
         def _should_summarize(self, messages, total_tokens):
             return messages[0].id == "m1" and len(messages) == 3
@@ -133,8 +130,8 @@ def test_a_summary_stays_in_the_turn(trip, pay, mode, rollback_on, paid):
     summarise = Once(Model(messages=iter(["paid"])), trigger=("messages", 3), keep=("messages", 1))
     script = [{"name": "pay", "args": {"trip": "A"}, "id": id} for id in ("c1", "c2")]
     trip.model = Model(messages=iter([*(asks(it) for it in script), "done"]))
-    trip.ask(trip.agent(..., summarise, tools=[pay], rollback_on=rollback_on), "pay", "m1")
-    assert len(trip.far.effects) == paid
+    trip.ask(trip.agent(..., summarise, tools=[pay], rollback_on=()), "pay", "m1")
+    assert trip.far.effects == ["pay"]
 
 
 @pytest.mark.parametrize("rollback_on, config", [((), thread()), (None, named("job-1"))], ids=["pinned", "named"])

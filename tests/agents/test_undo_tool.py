@@ -142,7 +142,7 @@ def test_a_stuck_undo_stops_the_run_or_with_on_doubt_reply_is_told(trip):
 
 
 def test_a_repeat_that_was_refused_leaves_the_first_booking_standing(trip):
-    agent = trip.agent(rollback_on=None)
+    agent = trip.agent(tools=trip.tools(shared=True), rollback_on=None)
     trip.ask(agent, "hotel")
     trip.ledger.redo(next(trip.ledger.entries()).id)
     trip.sold_out.add("hotel")

@@ -1,7 +1,7 @@
 """A step that is resumed after an error or a kill does not act on a ledger that is younger than it."""
 
-import itertools
 import shutil
+import uuid
 
 import pytest
 from langgraph.graph import START, StateGraph
@@ -15,8 +15,7 @@ from guardednodes import Irreversible, LedgerError, SQLiteLedger, answer, guarde
 
 @pytest.fixture
 def new_ledger(tmp_path):
-    count = itertools.count()
-    return lambda: SQLiteLedger(tmp_path / f"{next(count)}.db")
+    return lambda: SQLiteLedger(tmp_path / f"{uuid.uuid4()}.db")
 
 
 @pytest.fixture

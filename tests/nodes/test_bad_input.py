@@ -66,7 +66,7 @@ def effect(state: Order):
         ({"recovery": Irreversible(confirm=True), **NO_LEDGER}, "confirm=True needs ledger="),
         ({"recovery": Reversible(print), **NO_LEDGER}, "Reversible needs ledger="),
         ({"recovery": Reversible(print, dedupes_for=5)}, "must be a timedelta"),
-        ({"recovery": Idempotent(), "dedupes_for": DAY}, "drop dedupes_for="),
+        ({"recovery": Idempotent(), "request": ..., "dedupes_for": DAY}, "drop dedupes_for="),
     ],
 )
 def test_a_wrong_argument_is_refused_when_the_node_is_made(guard, message, ledger):

@@ -10,6 +10,7 @@ from datetime import timedelta
 from unittest.mock import patch
 
 import pytest
+from support.modes import attempt
 
 from guardednodes import Applied, GuardError, NotApplied, SQLiteLedger, current_key, guarded_node
 from guardednodes._drivers.run import Run
@@ -122,7 +123,8 @@ class Simulation:
         if not self.in_flight and not any(map(self.about_to_send, self.workers)):
             for entry in self.ledger.entries(name=self.name, status="in_doubt"):
                 with patch("guardednodes._drivers.run.time", wraps=time, sleep=self.pass_time):  # for its watch
-                    self.ledger.resolve(entry, self.truth(entry.parts[0]))
+                    refusal = attempt(self.ledger.resolve, entry, self.truth(entry.parts[0]))
+                assert not isinstance(refusal, Exception) or "has moved on" in str(refusal)  # during the watch
 
     def run(self):
         for _ in range(120):

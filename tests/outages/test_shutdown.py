@@ -173,7 +173,8 @@ def sync(state):
     threading.main_thread().join()
     return {"receipt": far.send(state["order_id"])}
 
-node = guardednodes.guarded_node(asynchronous if mode.is_async else sync, name="n", key="order_id", ledger=ledger)
+effect = asynchronous if mode.is_async else sync
+node = guardednodes.guarded_node(effect, name="n", key="order_id", request=(), ledger=ledger)
 sending = threading.Event()
 threading.Thread(target=lambda: [mode.call(node, {"order_id": order}) for order in "AB"]).start()
 sending.wait()
@@ -194,7 +195,8 @@ def sync(state):
     sending.set()
     time.sleep(600)
 
-node = guardednodes.guarded_node(asynchronous if mode.is_async else sync, name="n", key="order_id", ledger=ledger)
+effect = asynchronous if mode.is_async else sync
+node = guardednodes.guarded_node(effect, name="n", key="order_id", request=(), ledger=ledger)
 sending = threading.Event()
 threading.Thread(target=mode.call, args=(node, shop.ORDER), daemon=True).start()
 sending.wait()

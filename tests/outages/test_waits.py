@@ -344,7 +344,7 @@ def test_idle_connections_are_closed_and_opened_again(far, postgres_url, monkeyp
     with PostgresLedger(url, schema=name, lease=timedelta(seconds=2)) as ledger, psycopg.connect(postgres_url) as admin:
         admin.autocommit, count = True, "SELECT count(*) FROM pg_stat_activity WHERE application_name = %s"
         queue_up(far, ledger)
-        assert 1 <= admin.execute(count, [name]).fetchone()[0] <= 10
+        assert 1 <= admin.execute(count, [name]).fetchone()[0] <= 17  # the most that the docs allow for
         eventually(lambda: admin.execute(count, [name]).fetchone() == (0,))
         assert charge_node(far, ledger)(ORDER)["charged"]
 

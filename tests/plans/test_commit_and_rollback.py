@@ -149,7 +149,7 @@ def test_the_snapshot_is_not_retaken_on_a_re_send(mode, ledger):
         mode.fn(lambda entry: page.insert(0, entry.snapshot)), snapshot=mode.fn(lambda state: page[0])
     )
     guard = {"name": "p", "key": "order_id", "request": (), "ledger": ledger, "dedupes_for": DAY, "in_flight_for": NOW}
-    node = guarded_node(mode.fn(publish), recovery=recovery, **guard)
+    node = guarded_node(mode.fn(publish), recovery=recovery, own_key=True, **guard)
     mode.invoke(chain(node, rollback_node(node), schema=Job, retry_policy=RETRY), JOB)
     assert page == ["old", "new"]
 

@@ -90,7 +90,7 @@ def test_a_doubt_that_cannot_be_settled_is_never_sent_again_and_holds_up_what_it
     plan = Plan([world.step("a"), world.step("b", reconcile=None, dedupes_for=DAY)])
     world.after["+b"] = [ConnectionError()]
     for input in (JOB, None, JOB):
-        with pytest.raises(RollbackStuck, match="not_applied") as raised:
+        with pytest.raises(RollbackStuck, match="never re-sends") as raised:
             run(plan, input)
         assert (raised.value.remaining, world.journal) == (("b", "a"), "+a +b")
     ledger.resolve(idempotency_key("b", 1), Applied())

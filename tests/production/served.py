@@ -1,11 +1,11 @@
-"""Graphs for `langgraph dev`: a charge that loses its reply, a plan with its mirror, and the example's travel agent."""
+"""Graphs for `langgraph dev`: a charge that loses its reply, a flag alone, a plan with its mirror, and an agent."""
 
 import asyncio
 from pathlib import Path
 from typing import TypedDict
 
 from langgraph.graph import START, StateGraph
-from langgraph.types import RetryPolicy
+from langgraph.types import RetryPolicy, interrupt
 from travel_agent import Agency, RuleBasedModel, travel_agent
 
 from guardednodes import Flag, Plan, Reversible, SQLiteLedger, guarded_node
@@ -47,6 +47,17 @@ def reserve(state: State):
     note("reserved")
 
 
+async def charge_once(state: State):
+    await asyncio.to_thread(note, f"alone-{state['order_id']}")
+
+
+def review(state: State):
+    interrupt("Go on?")
+
+
+_alone = StateGraph(State).add_sequence([guarded_node(charge_once, flag="charged"), review])
+_alone.add_edge(START, "charge_once").add_node("again", guarded_node(charge_once, flag="charged"))
+flag_alone = _alone.add_edge("review", "again").compile()
 sync_graph, async_graph = graph(charge), graph(charge_async)
 plan, mirror = Plan([reserve]).compile(State), Plan([reserve]).mirror().compile(State)
 agent = travel_agent(RuleBasedModel(), Agency(Path("agency.db").absolute()), ledger)

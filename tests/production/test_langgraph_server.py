@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -28,7 +29,8 @@ def listening(port):
 def client(tmp_path):
     shutil.copy(Path(__file__).with_name("served.py"), tmp_path)
     shutil.copy(ROOT / "examples/travel_agent.py", tmp_path)
-    graphs = {name: f"./served.py:{name}" for name in ("sync_graph", "async_graph", "plan", "mirror", "agent")}
+    names = ("sync_graph", "async_graph", "flag_alone", "plan", "mirror", "agent")
+    graphs = {name: f"./served.py:{name}" for name in names}
     (tmp_path / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
     port = free_port()
     command = [Path(sysconfig.get_path("scripts"), "langgraph"), "dev", "--host", "127.0.0.1", "--port", str(port)]
@@ -54,6 +56,7 @@ def client(tmp_path):
 def test_guards_work_through_the_sdk_and_never_block_the_server(client, tmp_path):
     """One test, so that one server is started however the tests are shared out."""
     a_doubt_is_answered(client, tmp_path)
+    a_flag_alone_covers_one_input(client, tmp_path)
     the_travel_agent_rolls_back_and_cancels(client, tmp_path)
     assert "BlockingError" not in (tmp_path / "log").read_text()
 
@@ -67,6 +70,20 @@ def a_doubt_is_answered(client, tmp_path):
     for graph in ("plan", "mirror"):
         assert client.runs.wait(None, graph, input={"order_id": "1"}) == {"order_id": "1", "charged": False}
     assert (tmp_path / "books").read_text().split() == ["async_graph", "sync_graph", "reserved", "released"]
+
+
+def a_flag_alone_covers_one_input(client, tmp_path):
+    id = client.threads.create()["thread_id"]
+
+    def order(**given):
+        client.runs.wait(id, "flag_alone", input=given)
+        assert client.runs.wait(id, "flag_alone", command={"resume": True})["charged"]
+
+    order(order_id="A")
+    with pytest.raises(Exception, match="StaleFlag"):
+        order(order_id="B")
+    order(order_id="B", charged=False)
+    assert re.findall(r"alone-(\w)", (tmp_path / "books").read_text()) == ["A", "B"]
 
 
 def the_travel_agent_rolls_back_and_cancels(client, tmp_path):

@@ -15,19 +15,21 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from .check import check
 from .generate import generate
-from .play import Difference, check
+from .mistakes import generate_mistake
+from .play import Difference
 from .shrink import report, shrink
 
 
-def one(seed, shrinks):
+def one(seed, make, shrinks):
     try:
-        return check(program := generate(seed)), None, None
+        return check(program := make(seed)), None, None
     except Difference as difference:
         found = shrink(program, difference) if shrinks else (program, difference)
         return Counter(), difference.args[0], report(seed, *found)
     except Exception as error:
-        return Counter(), "not judged", f"def test_seed_{seed}():\n    # {error!r}\n    check({generate(seed)!r})\n"
+        return Counter(), "not judged", f"def test_seed_{seed}():\n    # {error!r}\n    check({make(seed)!r})\n"
 
 
 def main():
@@ -35,6 +37,7 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first (a fresh one)")
     parser.add_argument("--programs", type=int, default=2000)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--mistakes", action="store_true", help="put a newcomer's mistake in each")
     parser.add_argument("--no-shrink", action="store_true")
     args = parser.parse_args()
     logging.disable()
@@ -44,7 +47,8 @@ def main():
     began, counts, differences = time.monotonic(), Counter(), Counter()
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("fork")) as pool:
         seeds = range(args.seed, args.seed + args.programs)
-        for happened, kind, test in pool.map(partial(one, shrinks=not args.no_shrink), seeds, chunksize=10):
+        each = partial(one, make=generate_mistake if args.mistakes else generate, shrinks=not args.no_shrink)
+        for happened, kind, test in pool.map(each, seeds, chunksize=10):
             counts += happened
             if kind:
                 differences[kind] += 1

@@ -240,7 +240,7 @@ class Builder:
         fault = world.fault_for(effect.name)
         if fault == "drain":
             world.control.request_drain()
-        text = f"{name}{(yield from self.steps(effect.steps, item))}"
+        text = f"{name}{world.order}{(yield from self.steps(effect.steps, item))}"
         if effect.pushes:
             push_ui_message(name, {}, id=name)
         if fault in ("refused", "dropped", "refused in a group"):
@@ -248,7 +248,7 @@ class Builder:
             raise errors.get(fault) or ExceptionGroup("a session", [Refused()])
         if fault == "killed before":
             die()
-        world.send(name, current_key() if self.ledger else name, text, dedupes=effect.doubt == "dedupes")
+        self.send(effect, name, text)
         if fault == "killed after":
             die()
         if fault == "killed on return":
@@ -258,6 +258,10 @@ class Builder:
         if fault in ("lost", "hang"):
             raise ConnectionError("the reply was lost")
         return text
+
+    def send(self, effect, name, text):
+        key = current_key() if self.ledger else name + self.world.order
+        self.world.send(name, key, text, dedupes=effect.doubt == "dedupes")
 
     def _can_hang(self, name):
         nodes = [it.name for it in self.program.body if isinstance(it, Guarded) and not it.retries]
@@ -276,25 +280,28 @@ class Builder:
         asks = among(effect.steps, Ask) or any(
             it.gate is not None or it.doubt == "interrupt" for it in among(effect.steps, Effect)
         )
-        options |= {
+        usual = {
+            "name": effect.name,
+            "key": self._key,
+            "request": lambda given: "the same",
+            "ledger": self.ledger,
+            "in_flight_for": timedelta(0),
+            "not_applied": (Refused, GraphInterrupt) if asks else Refused,
+            "recovery": Irreversible(confirm=effect.gate is not None),
+        }
+        usual |= {
             "dedupes": {"dedupes_for": timedelta(days=1)},
             "reconcile": {"reconcile": reconcile},
             "interrupt": {"on_doubt": "interrupt"},
         }.get(effect.doubt, {})
-        self.guards.append(
-            guard(
-                function,
-                name=effect.name,
-                key=lambda given: f"job {given.get('item', '')}",
-                request=lambda given: "the same",
-                ledger=self.ledger,
-                in_flight_for=timedelta(0),
-                not_applied=(Refused, GraphInterrupt) if asks else Refused,
-                recovery=Irreversible(confirm=effect.gate is not None),
-                **options,
-            )
-        )
+        self.guards.append(guard(function, **self.guard_options(effect, usual | options)))
         return self.guards[-1]
+
+    def guard_options(self, effect, options):
+        return options
+
+    def _key(self, given):
+        return f"job {given.get('item', '')}{self.world.order}"
 
     # Nodes
 
@@ -350,8 +357,11 @@ class Builder:
         flags = {"done": state["done"]} if fan.carries else {}
         return [Send(fan.node.name, {"item": it, **flags}) for it in (fan.items if self.ledger else {*fan.items})]
 
+    def node_options(self, node):
+        return {"retry_policy": RETRY} if getattr(node, "retries", False) else {}
+
     def _add_one(self, builder, node, after):
-        options = {"retry_policy": RETRY} if getattr(node, "retries", False) else {}
+        options = self.node_options(node)
         if isinstance(node, Sub):
             runnable, options = self.made(node), {"input_schema": Given}
             if _passed(node.nodes):
@@ -410,7 +420,7 @@ class Builder:
 
         def key(state):
             self._begin(node, state.get("item", ""))
-            return f"job {state.get('item', '')}"
+            return self._key(state)
 
         def code(state):
             text = yield from self._effect(node.effect, item := state.get("item", ""))
@@ -424,10 +434,8 @@ class Builder:
         narrow = {**Narrow.__annotations__, **({flag: Flag} if node.flag == "Flag" else {})}
         hint = TypedDict("Narrow", narrow, total=False) if node.returns == "state" else Any
 
-        def guard(function, **options):
-            return guarded_node(function, **options | {"key": key, "flag": flag})
-
-        return self._guarded(guard, self.function(node.name, code, state=hint), node.effect, result_of)
+        function = self.function(node.name, code, state=hint)
+        return self._guarded(guarded_node, function, node.effect, result_of, key=key, flag=flag)
 
     # Tools
 
@@ -445,7 +453,7 @@ class Builder:
 
         function = self.function(call.name, code, id=Annotated[str, InjectedToolCallId])
         tool = StructuredTool.from_function(**{"coroutine" if self.program.is_async else "func": function})
-        return tool if isinstance(call, Plain) else self._guarded(guarded_tool, tool, call, result_of)
+        return tool if isinstance(call, Plain) else self._guarded(guarded_tool, tool, call, result_of, shared=True)
 
     def _agent(self, tools, checkpointer):
         return create_agent(Model(calls=tools.calls), list(map(self._tool, tools.calls)), checkpointer=checkpointer)

@@ -5,10 +5,7 @@ import contextlib
 import os
 import pickle
 import signal
-import tempfile
-import warnings
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 from langchain_core.messages import HumanMessage
@@ -18,7 +15,7 @@ from langgraph.runtime import RunControl
 from langgraph.types import Command
 from support.processes import eventually
 
-from guardednodes import Applied, NotApplied, SQLiteLedger, answer, arecover, recover
+from guardednodes import Applied, NotApplied, answer, arecover, recover
 
 from .build import Builder
 from .spec import Effect, Fan, Guarded, InTask, Plain, Sub, Tools, among, runs_side_by_side
@@ -41,24 +38,6 @@ class Ending(NamedTuple):
     questions: tuple = ()
 
 
-def check(program):
-    """Raises `Difference` unless the guarded program ends as the reference does. Gives a count of what happened."""
-    with (
-        tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as folder,
-        SQLiteLedger(Path(folder, "effects.db")) as ledger,
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-    ):
-        play = Play(program, Path(folder), ledger)
-        try:
-            play.all()
-        except Difference as difference:
-            difference.add_note("\n".join(play.story))
-            raise
-        finally:
-            getattr(play.saver, "close", int)()
-    return play.counts
-
-
 def outcome_of(program, values, excused=()):
     """The final state. An effect whose result a verdict gave has no record of its side writes."""
     if program.root == "agent":
@@ -74,6 +53,8 @@ def outcome_of(program, values, excused=()):
 
 
 class Play:
+    builds = Builder
+
     def __init__(self, program, folder, ledger):
         self.program, self.ledger, self.story, self.counts = program, ledger, [], Counter()
         self.moves, self._runs, self._threads, self._settings_of = list(program.moves), 0, 0, {}
@@ -85,7 +66,7 @@ class Play:
         self.world = World(folder / "world", program.faults)
         is_killed = any(kind.startswith("killed") for _, kind in program.faults)
         self.saver = DiskSaver(folder / "threads.db") if is_killed else InMemorySaver()
-        self.builder = Builder(program, self.world, ledger)
+        self.builder = self.builds(program, self.world, ledger)
         self.graph, self._options = self.builder.compile(self.saver)
         self.durability = program.durability
         self._may_recover = all(it.checkpointer is not False for it in among(program, Sub))  # it runs under "sync"
@@ -94,12 +75,15 @@ class Play:
         thread = self.job("ann")
         for move in self.program.then:
             self.counts[f"then {move}"] += 1
-            if move == "rival":
-                self.job("bob")
-            else:
-                thread = self.finish(thread, self.submit(thread) if move == "again" else self.fork(thread))
+            thread = self.afterwards(thread, move)
         if (found := self.world.effects()) != self.effects:
             raise Difference("effects", found, self.effects)
+
+    def afterwards(self, thread, move):
+        if move == "rival":
+            self.job("bob")
+            return thread
+        return self.finish(thread, self.submit(thread) if move == "again" else self.fork(thread))
 
     def job(self, who):
         self._threads += 1
@@ -109,17 +93,20 @@ class Play:
     def finish(self, thread, ending):
         """Gives the thread on which the job was finished."""
         while True:
-            if wrong := self.world.rows("wrong"):
-                raise Difference(" ".join(wrong[0][0].split()[:2]).rstrip("0123456789"), wrong[0][0])
+            self._judge(ending)
             if ending.error == "StaleFlag":
                 self._require_a_reason_for(thread, ending)
                 return self.job(thread.split()[0])  # as the error says
-            if ending.error not in ("", "mistyped", *STOPS):
-                raise Difference(f"error {ending.error}", ending.text)
             if not (ending.error or ending.questions or self.state(thread).next):
                 self._compare(thread)
                 return thread
             ending = self._move(thread, ending, self._next_move(ending))
+
+    def _judge(self, ending):
+        if wrong := self.world.rows("wrong"):
+            raise Difference(" ".join(wrong[0][0].split()[:2]).rstrip("0123456789"), wrong[0][0])
+        if ending.error not in ("", "mistyped", "StaleFlag", *STOPS):
+            raise Difference(f"error {ending.error}", ending.text)
 
     def _next_move(self, ending):
         """The first that is left of those that could make a difference here."""
@@ -176,8 +163,11 @@ class Play:
             return answer(question, next(it.gate for it in among(self.program, Effect) if it.name == value["name"]))
         return answer(question, self._verdict(value["name"], value["key"]))
 
+    def _sent(self, name, key):
+        return self.world.sent_under(key)
+
     def _verdict(self, name, key):
-        if sent := self.world.sent_under(key):
+        if sent := self._sent(name, key):
             self.world.note("settled", name)
         return Applied(self.builder.results[name](*sent)) if sent else NotApplied()
 

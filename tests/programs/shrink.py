@@ -2,8 +2,11 @@
 
 import dataclasses
 
-from .play import Difference, check
+from .check import check
+from .play import Difference
 from .spec import Both, Effect, Fan, InTask, Loop, Sub, Tools, among
+
+_KEPT = ("root", "settings", "agent", "mistake")
 
 
 def difference_in(program, tries=1):
@@ -47,7 +50,9 @@ def _smaller(value):
     elif dataclasses.is_dataclass(value):
         for field in dataclasses.fields(value):
             current = getattr(value, field.name)
-            if field.default not in (dataclasses.MISSING, current) and field.name not in ("root", "settings", "agent"):
+            if field.name in _KEPT:
+                continue
+            if field.default not in (dataclasses.MISSING, current):
                 yield dataclasses.replace(value, **{field.name: field.default})
             for simpler in _smaller(current):
                 yield dataclasses.replace(value, **{field.name: simpler})

@@ -148,6 +148,7 @@ class Program:
     faults: each is an effect's name and what goes wrong at its next try.
     moves: what is done at each pause or stop, in turn. After the last, it is answered or resumed.
     then: what is done once the job has finished.
+    mistake: one of those in `mistakes.py`, and the effect in whose guard it is made.
     """
 
     body: tuple
@@ -158,6 +159,7 @@ class Program:
     faults: tuple = ()
     moves: tuple = ()
     then: tuple = ()
+    mistake: tuple = ()
 
 
 def walk(value):

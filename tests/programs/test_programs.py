@@ -4,9 +4,11 @@ import pytest
 from support.planting import plant
 
 from . import spec
+from .check import check
 from .generate import generate
+from .mistakes import generate_mistake
 from .planted import RULES
-from .play import Difference, check
+from .play import Difference
 from .shrink import difference_in, report, shrink
 from .spec import Effect, Guarded, InTask, Plain, Program, Sub
 
@@ -16,9 +18,10 @@ BATCH, QUICK, ALL = 20, 60, 700
 @pytest.mark.parametrize(
     "first", [pytest.param(it, marks=[pytest.mark.slow] * (it >= QUICK)) for it in range(0, ALL, BATCH)]
 )
-def test_programs_from_fixed_seeds(first):
+@pytest.mark.parametrize("make", [generate, generate_mistake])
+def test_programs_from_fixed_seeds(make, first):
     for seed in range(first, first + BATCH):
-        if difference := difference_in(program := generate(seed)):
+        if difference := difference_in(program := make(seed)):
             pytest.fail(report(seed, *shrink(program, difference)), pytrace=False)
 
 

@@ -23,6 +23,7 @@ class World:
     def __init__(self, path, faults=()):
         self._path, self._faults = path, faults
         self.by, self.setting, self.control = "a person", None, None
+        self.order = ""  # tells a second order on a thread from the first
         path.write_text("")
 
     def note(self, kind, *facts):

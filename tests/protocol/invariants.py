@@ -8,6 +8,7 @@ from guardednodes import (
     EffectUndone,
     GateRefused,
     GuardError,
+    InvalidKey,
     KeyConflict,
     LedgerError,
     RolledBack,
@@ -109,6 +110,7 @@ def ending_of(worker, error, users_own):
         return "stopped" if error.by_mirror or "Run its node again" in str(error) else "failed"
     is_pruned = isinstance(error, LedgerError) and "pruned" in str(error)
     is_final = is_pruned or isinstance(error, RolledBack | CannotUndo | GateRefused | KeyConflict | StaleFlag)
+    is_final = is_final or (isinstance(error, InvalidKey) and "its request" in str(error))
     return "stopped" if is_final or worker.job.role == "operator" else "failed"
 
 

@@ -401,7 +401,7 @@ def test_two_sends_of_one_key_give_its_update_once(flag, guard, checkpointer, fa
 
 
 def test_a_tool_that_is_called_again_does_not_add_its_update_again(far, ledger, checkpointer, mode):
-    @guarded_tool(name="pay", key="order", ledger=ledger)
+    @guarded_tool(name="pay", key="order", ledger=ledger, shared=True)
     def pay(order: str, runtime: ToolRuntime) -> Command:
         """Pay."""
         return Command(

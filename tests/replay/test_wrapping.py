@@ -181,6 +181,6 @@ def test_an_async_function_under_a_plain_decorator_is_awaited_unless_that_runs_i
         return {"receipt": far.send("A")}
 
     pay = functools.reduce(lambda function, decorator: decorator(function), decorators, pay)
-    guarded, finish = guard(pay, name="pay", key=lambda given: "A", ledger=ledger), asyncio.run
+    guarded, finish = guard(pay, name="pay", key=lambda given: "A", request=(), ledger=ledger), asyncio.run
     results = [guarded(ORDER) if running in decorators else finish(guarded(ORDER)) for _ in range(2)]
     assert (results, far.effects) == ([{"receipt": "rcpt-1"}] * 2, ["A"])

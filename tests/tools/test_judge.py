@@ -175,7 +175,7 @@ def paused(host, kind, mode, far, ledger, checkpointer):
     """A graph that has asked one question, and the question."""
     guard = {"recovery": Irreversible(confirm=True)} if kind == "approve" else {"on_doubt": "interrupt"}
     if host == "tool":
-        graph = tool_node([refund_tool(far, ledger, mode, in_flight_for=NOW, **guard)], checkpointer)
+        graph = tool_node([refund_tool(far, ledger, mode, in_flight_for=NOW, shared=True, **guard)], checkpointer)
     else:
         graph = chain(
             charge_node(far, ledger, mode, request="amount", in_flight_for=NOW, **guard), checkpointer=checkpointer

@@ -44,7 +44,7 @@ class Desk:
             reply = ToolMessage(far.send(order_id), tool_call_id=runtime.tool_call_id)
             return Command(graph=Command.PARENT, **ROUTES[route](carry(runtime.state["messages"], reply)))
 
-        self.tool = guarded_tool(mode.fn(transfer), name="desk.transfer", key=key, ledger=ledger)
+        self.tool = guarded_tool(mode.fn(transfer), name="desk.transfer", key=key, ledger=ledger, shared=True)
         self.mode, self.host, self.seen = mode, host, []
 
     def visit(self, who, *earlier):

@@ -15,10 +15,11 @@ import pytest
 import sqlalchemy
 from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
-from sqlalchemy.orm import Session
+from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.orm import Session, declarative_base
 from support.agents import call
 from support.bank import done, engine_on, only, statuses
-from support.modes import Mode
+from support.modes import Mode, thread
 from support.processes import die, run_until_killed
 from support.travel import SoldOut, Travel
 
@@ -250,6 +251,32 @@ def test_sqlites_own_ways_to_commit(bank, misdeed):
     assert bank.paid == []
 
 
+@only("engine")
+@pytest.mark.parametrize("change", ["adds", "edits"])
+@pytest.mark.parametrize("ending", ["closes", "leaves it open", "commits", "flushes", "is refused"])
+def test_a_session_that_is_never_flushed_is_not_recorded_as_done(bank, change, ending):
+    class Payment(declarative_base()):
+        __tablename__ = bank.table
+        id, once = sqlalchemy.Column(sqlalchemy.Text), sqlalchemy.Column(sqlalchemy.Text, primary_key=True)
+
+    async def pay(id):
+        session = (AsyncSession if bank.is_async else Session)(current_connection())
+        payment = await done(session.get(Payment, "old")) if change == "edits" else Payment(once="new")
+        payment.id = id
+        session.add(payment)
+        steps = {"commits": [session.commit], "flushes": [session.flush]}.get(ending, [])
+        for step in steps + [session.close] * (ending != "leaves it open"):
+            await done(step())
+        return NotApplied() if ending == "is refused" else None
+
+    bank.outside(f"INSERT INTO {bank.table} VALUES ('old', 'old')")
+    is_lost = ending in ("closes", "leaves it open")
+    with pytest.raises(GuardConfigError, match="never flushed") if is_lost else contextlib.nullcontext():
+        bank.call(bank.guard(pay), "A")
+    is_paid = ending in ("commits", "flushes")
+    assert ("A" in bank.paid, statuses(bank)) == (is_paid, ["done"] * is_paid)
+
+
 @only("engine", "sync")
 @pytest.mark.parametrize("ending", ["commit", "rollback", "savepoint", "error"])
 def test_a_session_can_bind_to_the_connection(bank, ending):
@@ -344,7 +371,7 @@ def test_an_agents_parallel_calls_are_each_made_once_and_rolled_back(bank, far, 
     trip.ask(agent, "pay:A pay:B")
     trip.ask(agent, "pay:A pay:C pay:D, car")
     assert bank.paid == ["A", "B"]
-    assert "already been done" in mode.invoke(pay, call("c", "pay", trip="B")).text
+    assert "already been done" in mode.invoke(pay, call("c", "pay", trip="B"), thread()).text
 
 
 def test_no_fault_of_a_crash_test_leaves_even_a_doubt():
@@ -373,7 +400,7 @@ def test_the_other_rules_hold_as_ever(bank):
     def pay(id, cents):
         return bank.fn(bank.insert)(id)
 
-    options = {"name": "pay", "key": "id", "request": (), "ledger": bank.ledger, "transaction": True}
+    options = {"name": "pay", "key": "id", "ledger": bank.ledger, "transaction": True}
     pay = guarded_function(pay, recovery=Irreversible(check=lambda it: it["cents"] < 9), **options)
     pay("A", 1)
     with pytest.raises(KeyConflict):

@@ -49,9 +49,11 @@ def test_a_doubt_is_settled_by_reconcile(moment, first, second, final_journal):
     assert final_journal() == "+a"
 
 
-def test_a_doubt_is_settled_by_a_re_send_under_the_same_key(first, second, final_journal):
-    assert first.deliver("re-sends", after={"+a": "disconnect"}) == "ConnectionError"
-    assert second.resume("re-sends")["receipts"] == ["rcpt-1"]
+def test_a_released_doubt_is_not_sent_again_since_nothing_says_that_it_had_its_key(released, today, final_journal):
+    assert released.deliver("re-sends", after={"+a": "disconnect"}) == "ConnectionError"
+    assert today.resume("re-sends") == "EffectInDoubt"
+    today.say_applied(today.entries()[0]["id"], {"receipts": ["by hand"]})
+    assert today.resume("re-sends")["receipts"] == ["by hand"]
     assert final_journal() == "+a"
 
 
@@ -119,5 +121,5 @@ def test_a_late_success_that_the_released_code_left_as_failed_is_a_doubt(
 
 def test_a_person_can_settle_a_late_success_that_the_released_code_left_as_failed(released, today, final_journal):
     released.succeed_late()
-    today.say_applied(today.entries()[0]["id"], {"receipts": ["by hand"]})
+    today.say_applied_as_seen(today.entries()[0]["id"], {"receipts": ["by hand"]})
     assert (today.deliver("reversible")["receipts"], final_journal()) == (["by hand"], "+a")

@@ -255,6 +255,9 @@ class Program:
     def say_applied(self, id, update=None):
         return self._ledger.resolve(id, Applied(update), reason="it is at the far end").status
 
+    def say_applied_as_seen(self, id, update):
+        return self.say_applied(self._ledger.get(id), update)
+
     def say_not_applied(self, id):
         return self._ledger.resolve(id, NotApplied(), reason="it is not at the far end").status
 

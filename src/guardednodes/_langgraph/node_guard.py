@@ -176,7 +176,7 @@ class NodeGuard(Guard):
             raise StaleFlag(
                 f"{self._flag_label} was set while it was a Flag, which does not say for which key, so nothing was "
                 f"done. Say which with update_state(config, {{{self.flag!r}: Overwrite({{key: True}})}}), where key is "
-                "its entry's, or idempotency_key(name, *parts). Or give the Flags a new name."
+                "its entry's, or idempotency_key(name, *parts)."
             )
 
     def run(self, state: Any, act: Callable[[], Any]) -> Steps[Any]:

@@ -24,7 +24,8 @@ def in_doubt(visit: Visit, record: Record) -> EffectInDoubt:
         f'  {command} --reason "found at the far end" --applied\n'
         f'  {command} --reason "not at the far end" --not-applied\n'
         "After --applied, give as JSON what the effect would have returned, if the job needs that. "
-        f"In Python: ledger.resolve(error.entry, Applied(update) or NotApplied()).\n{_next_time(visit, record)}"
+        "In Python: ledger.resolve(error.entry, Applied(update)), or the same with NotApplied().\n"
+        f"{_next_time(visit, record)}"
     )
     # Middleware may pass the message on to a model, which must not learn where the ledger is.
     doubt = EffectInDoubt(f"{text} A person has to check it." if visit.is_for_model else f"{text} {how}", entry=entry)

@@ -62,7 +62,9 @@ def _first_request(visit: Visit, record: Record) -> Any:
 
 def conflict(visit: Visit, record: Record) -> KeyConflict:
     advice = visit.advice or "A new effect needs a new key; on_change='keep' lets the first request stand."
-    if record.status == "failed":
+    if record.status in ("in_doubt", "running"):  # a new key could make it twice
+        advice = "Settle that first: run it again with the first request, which gives its result or says what to do."
+    elif record.status == "failed":
         advice = f"Once that worker is known to be dead, ledger.redo({record.id!r}) moves the entry to a new key."
     if record.request is None:
         detail = "Its first request has been pruned."

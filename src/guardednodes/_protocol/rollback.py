@@ -256,7 +256,8 @@ def stuck(targets: Sequence[Target], error: BaseException) -> Steps[RollbackStuc
         fix = (
             f"An undo raised {summary(error)}. The next run sends it again only if the recovery's not_applied=, "
             "repeatable=True, dedupes_for= or reconcile= shows that to be safe. Otherwise look at the far end, "
-            f"and settle it with ledger.resolve(ledger.get({id!r}), Applied() or NotApplied())."
+            f"and settle it with ledger.resolve(ledger.get({id!r}), Applied()) if the undo happened, or else with "
+            f"ledger.resolve(ledger.get({id!r}), NotApplied())."
         )
     return RollbackStuck(
         f"The rollback is stuck, and goes on from here on the next run. Undone: {labels(undone)}. "

@@ -11,6 +11,7 @@ from typing import Any
 from ..._model.errors import GuardConfigError, is_a
 from ..store import Misused
 from .database import Row
+from .orm import Sessions
 from .sessions import COMMITS, ENDED, done
 
 
@@ -42,7 +43,7 @@ class EngineLink:
     def __init__(self, connection: Any) -> None:
         self.connection, self._sync = connection, getattr(connection, "sync_connection", connection)
         self.native = self._sync.connection.driver_connection
-        self.has_committed = False
+        self.has_committed, self._sessions = False, Sessions()
 
     async def begin(self) -> None:
         await done(self.connection.begin())
@@ -60,6 +61,7 @@ class EngineLink:
             await self.run(statement)
 
     async def commit(self) -> None:
+        self._sessions.require_flushed()
         await done(self.connection.commit())
         self.has_committed = True
 
@@ -77,7 +79,8 @@ class EngineLink:
         for name, listener in listeners:
             event.listen(self._sync, name, listener)
         try:
-            yield
+            with self._sessions.on(self._sync):
+                yield
             if not self._sync.in_transaction():
                 raise Misused(ENDED)
         finally:

@@ -1,0 +1,28 @@
+"""Running one program, in a folder and on a ledger of its own."""
+
+import tempfile
+import warnings
+from pathlib import Path
+
+from guardednodes import SQLiteLedger
+
+from .mistakes import MistakenPlay
+from .play import Difference, Play
+
+
+def check(program):
+    """Raises `Difference` unless the guarded program ends as the reference does. Gives a count of what happened."""
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as folder,
+        SQLiteLedger(Path(folder, "effects.db")) as ledger,
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        play = (MistakenPlay if program.mistake else Play)(program, Path(folder), ledger)
+        try:
+            play.all()
+        except Difference as difference:
+            difference.add_note("\n".join(play.story))
+            raise
+        finally:
+            getattr(play.saver, "close", int)()
+    return play.counts
