@@ -71,7 +71,7 @@ def advice(kind, says, function, *args, **kwargs):
     return raised.value
 
 
-def as_typed(error, pattern, **names):
+def as_typed(error, pattern, /, **names):
     """Runs the Python that the message shows."""
     return eval(re.search(pattern, str(error))[0], {**vars(guardednodes), "Overwrite": Overwrite, **names})
 

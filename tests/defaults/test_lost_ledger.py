@@ -37,7 +37,7 @@ def test_a_resume_stops_and_a_new_input_goes_ahead(fault, inside, new_ledger, ru
     far.after.clear()
     node = inside(charge_node(far, new_ledger(), mode))
     for _ in range(2):
-        with pytest.raises(LedgerError, match="younger than that step.*input again"):
+        with pytest.raises(LedgerError, match=r"younger than that step.*input again"):
             run(node, None)
     assert far.effects == ["A"]
     assert run(node, ORDER)["receipt"] == "rcpt-2"

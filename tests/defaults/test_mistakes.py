@@ -94,7 +94,7 @@ def two(mode, far, level):
 
 
 def test_two_functions_with_one_name_and_key(two, mode, far):
-    with pytest.raises(GuardConfigError, match="email has the name 'shop'.*charge.*name= of its own"):
+    with pytest.raises(GuardConfigError, match=r"email has the name 'shop'.*charge.*name= of its own"):
         mode.invoke(two(), ORDER)
     assert far.effects == ["charge"]
 

@@ -65,7 +65,7 @@ def order(id, **more):
 def test_a_second_order_stops_and_acts_once_its_flag_is_cleared(shape, durability, shop, mode, far):
     graph = shop(shape)
     mode.invoke(graph, order("A"), thread(), durability=durability)
-    with pytest.raises(StaleFlag, match="Flags.*PER_THREAD.*'charged': False"):
+    with pytest.raises(StaleFlag, match=r"Flags.*PER_THREAD.*'charged': False"):
         mode.invoke(graph, order("B"), thread(), durability=durability)
     assert far.effects == ["A"]
     assert mode.invoke(graph, order("B", charged=False), thread(), durability=durability)["receipt"] == "rcpt-2"
@@ -145,7 +145,7 @@ def test_a_loop_that_changes_the_key_stops_unless_it_clears_the_flag_or_has_flag
         prepare = lambda state: {"order_id": f"{on}{state['passes']}", **clears}  # noqa: E731
         mode.invoke(shop(shape, prepare, name="charge", key="order_id", **options), order(""), thread(on))
 
-    with pytest.raises(StaleFlag, match="new key.*Flags"):
+    with pytest.raises(StaleFlag, match=r"new key.*Flags"):
         run("a")
     run("b", {"charged": False})
     run("c", schema=schema_with(Flags))

@@ -123,7 +123,7 @@ def test_a_verdict_by_bare_id_is_refused_once_the_effect_has_been_sent_again(del
     deliver()
     ledger.resolve(id := only(ledger).id, NotApplied(), by="ada")
     deliver()
-    with pytest.raises(LedgerError, match="sent again.*Entry.*--seen"):
+    with pytest.raises(LedgerError, match=r"sent again.*Entry.*--seen"):
         ledger.resolve(id, NotApplied(), by="bob")
     ledger.resolve(ledger.get(id), Applied({"receipt": "rcpt-1"}), by="bob")
     assert (deliver(), far.effects) == ({"receipt": "rcpt-1"}, ["A"])

@@ -67,7 +67,7 @@ def draft(state):
 def test_a_retry_after_a_lost_reply_is_a_doubt(retried, charge, mode, far):
     far.after.append(ConnectionError("the reply was lost"))
     node = charge() if retried == "the node" else line(draft, charge()).compile()
-    with pytest.raises(EffectInDoubt, match="the reply was lost.*not_applied=.*current_key") as raised:
+    with pytest.raises(EffectInDoubt, match=r"the reply was lost.*not_applied=.*current_key") as raised:
         mode.invoke(line(node, retry_policy=RETRY).compile(), {"order_id": "A"})
     assert (far.effects, raised.value.entry.status) == (["A"], "in_doubt")
 

@@ -262,7 +262,7 @@ def test_payloads_go_through_the_serializer(far, opener):
     serde = EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)
     charge_node(far, opener(serde=serde), request=lambda state: {"big": 2**70})(ORDER)
     assert only(opener(serde=serde)).update == {"receipt": "rcpt-1"}
-    with pytest.raises(LedgerError, match="serde.*that wrote it"):
+    with pytest.raises(LedgerError, match=r"serde.*that wrote it"):
         charge_node(far, opener())(ORDER)
     assert far.effects == ["A"]
 

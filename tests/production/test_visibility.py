@@ -56,7 +56,8 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from guardednodes import SQLiteLedger, guarded_node
 
-node = guarded_node(lambda state: None, name="shop.charge", key="order_id", request=(), ledger=SQLiteLedger(sys.argv[1]))
+ledger = SQLiteLedger(sys.argv[1])
+node = guarded_node(lambda state: None, name="shop.charge", key="order_id", request=(), ledger=ledger)
 node({"order_id": "before the provider is set"})
 metrics.set_meter_provider(MeterProvider([reader := InMemoryMetricReader()]))
 for order in "AAB":
