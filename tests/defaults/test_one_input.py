@@ -112,7 +112,10 @@ def test_a_flag_that_this_input_has_set_skips(shop, mode, far):
 
 
 def test_a_subgraphs_own_flag_lasts_through_its_parents_loop_and_no_longer(mode, far, checkpointer):
-    Outer = TypedDict("Outer", {"order_id": str, "passes": int})
+    class Outer(TypedDict):
+        order_id: str
+        passes: int
+
     charge = guarded_node(mode.fn(lambda state: far.send(state["order_id"]) and {}), flag="charged")
     inner = StateGraph(schema_with(Flag)).add_node("charge", charge).add_edge(START, "charge").compile(True)
     builder = StateGraph(Outer).add_node("inner", inner).add_edge(START, "inner").add_edge("inner", "count")
