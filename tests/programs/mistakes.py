@@ -53,6 +53,8 @@ def _with_mistake(program, kind, effect, choose):
     unkilled = tuple(it for it in program.faults if not it[1].startswith("killed"))
     answers = tuple(it for it in program.moves if it in ("answer", "bare", "mistype"))
     lost = ((effect.name, "lost"),)
+    asks = among(program, Ask) or any(it.gate is not None for it in among(program, Effect))
+    pauses = asks or any(it.breakpoint for it in among(program, Plain, Guarded))
     if kind == "a flag alone":
         if not node or among(node.router, Ask) or any(it.checkpointer is False for it in among(program, Sub)):
             return None  # the node would be run again before its flag had been saved
@@ -71,13 +73,11 @@ def _with_mistake(program, kind, effect, choose):
         faults = ((effect.name, choose(["lost", "killed after"])), *program.faults) if is_added else lost + unkilled
         return replace(program, faults=faults, moves=("leave in doubt", *program.moves))
     if kind == "one name for two":
-        asks = among(program, Ask) or any(it.gate is not None for it in among(program, Effect))
-        pauses = asks or any(it.breakpoint for it in among(program, Plain, Guarded))
         return None if pauses or len(among(program, Effect)) < 2 else replace(program, faults=(), then=())
     if kind == "a tool for everyone" and any(effect in it.calls for it in among(program, Tools)):
         return replace(program, moves=answers, then=("rival",))
     if kind == "a lost ledger":
-        may_kill = program.durability == "sync" and not any(it.breakpoint for it in among(program, Plain, Guarded))
+        may_kill = program.durability == "sync" and not pauses  # or the step may look as if it had only paused
         fault = choose(["lost", "killed after", "killed on return"] if may_kill else ["lost"])
         return replace(program, faults=((effect.name, fault),), moves=(), then=())
     return None

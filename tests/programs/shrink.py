@@ -1,6 +1,9 @@
 """A smaller program that shows the same kind of difference."""
 
+import contextlib
 import dataclasses
+
+from guardednodes import GuardConfigError
 
 from .check import check
 from .play import Difference
@@ -23,11 +26,17 @@ def shrink(program, difference):
     """Gives the smallest program found, and its difference."""
     while True:
         for smaller in _smaller(program):
-            if _is_whole(smaller) and (found := difference_in(smaller, 2)) and found.args[0] == difference.args[0]:
+            if _is_whole(smaller) and (found := _difference_if_valid(smaller)) and found.args[0] == difference.args[0]:
                 program, difference = smaller, found
                 break
         else:
             return program, difference
+
+
+def _difference_if_valid(program):
+    """A guard with no ledger can't be made once it has lost its flag."""
+    with contextlib.suppress(GuardConfigError):
+        return difference_in(program, 2)
 
 
 def _is_whole(program):

@@ -290,8 +290,8 @@ class Level:
 
     @property
     def has_run(self) -> bool:
-        """Whether its node has ended a step since the graph's latest input."""
-        return self._last_seen(self.name) is not None and not self.last_ran_before_input
+        """Whether its node has ended a step since the graph's latest input. An entrypoint, with no start, has not."""
+        return None not in (self._last_seen(self.name), self._last_seen("__start__")) and not self.last_ran_before_input
 
     def _is_before_input(self, version: Any) -> bool:
         return version is not None and (start := self._last_seen("__start__")) is not None and bool(version < start)
