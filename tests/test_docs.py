@@ -11,6 +11,7 @@ import pytest
 from protocol import diagrams
 from support import ROOT
 from support.agents import Model, asks, call, say
+from support.modes import thread
 
 import guardednodes
 import guardednodes.testing
@@ -43,13 +44,14 @@ def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, reques
         assert f"{code.count('def test_')} passed" in run(sys.executable, "-m", "pytest", "page.py")
 
 
-def test_the_readmes_agent_books_once_and_cancels(tmp_path, monkeypatch):
+def test_the_readmes_agent_books_once_and_cancels_for_its_own_thread(tmp_path, monkeypatch, checkpointer):
     monkeypatch.chdir(tmp_path)
     (code,) = [block for block in blocks(ROOT / "README.md", "python") if "create_agent" in block]
     exec(code, page := {})
-    for names, rooms in [(["book_hotel", "book_hotel"], {"T"}), (["cancel_trip"], set())]:
+    turns = [("ann", ["book_hotel"] * 2, {"T"}), ("bob", ["cancel_trip"], {"T"}), ("ann", ["cancel_trip"], set())]
+    for user, names, rooms in turns:
         model = Model(messages=iter([*(asks(call(name=name, trip="T")) for name in names), "Done."]))
-        page["travel_agent"](model).invoke(say())
+        page["travel_agent"](model, checkpointer).invoke(say(), thread(user))
         assert page["rooms"] == rooms
 
 

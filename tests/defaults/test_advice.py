@@ -16,7 +16,7 @@ from langchain_core.messages import HumanMessage
 from langgraph.cache.memory import InMemoryCache
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
-from langgraph.types import CachePolicy, Command, Overwrite, interrupt
+from langgraph.types import CachePolicy, Command, Overwrite, Send, interrupt
 from support.agents import agent, asks, call, refund_tool, replies, say
 from support.modes import attempt, thread
 from support.processes import eventually
@@ -206,15 +206,27 @@ def test_a_result_that_was_not_kept(far, ledger):
 
 
 @pytest.mark.parametrize("lands", [True, False])
-def test_a_doubt_with_no_ledger(lands, far, checkpointer):
-    node = guarded_node(lambda state: {"receipt": far.send("A")}, flag="charged")
-    builder = StateGraph(Order).add_node("charge", node, retry_policy=RETRY).add_edge(START, "charge")
+@pytest.mark.parametrize("schema", [Order, Orders], ids=["Flag", "Flags"])
+def test_a_doubt_with_no_ledger(schema, lands, far, checkpointer):
+    node = guarded_node(lambda state: {"receipt": far.send("A")}, flag="charged", name="c", key="order_id")
+    builder = StateGraph(schema).add_node("charge", node, retry_policy=RETRY).add_edge(START, "charge")
     graph = builder.compile(checkpointer)
     (far.after if lands else far.before).append(ConnectionError())
-    advice(EffectInDoubt, "set 'charged' and its result with update_state", graph.invoke, ORDER, thread())
+    error = advice(EffectInDoubt, "look at the far end first", graph.invoke, ORDER, thread())
     if far.effects:
-        graph.update_state(thread(), {"charged": True, "receipt": "rcpt-1"})
+        as_typed(error, r"graph\.update_state\(.*?\)", graph=graph, config=thread(), its_result={"receipt": "rcpt-1"})
     assert (graph.invoke(None, thread())["receipt"], far.effects) == ("rcpt-1", ["A"])
+
+
+@pytest.mark.parametrize("place", ["a subgraph", "a Send", "beside another"])
+def test_which_is_not_to_be_resumed_where_its_flag_is_out_of_reach(place, far, checkpointer):
+    node = guarded_node(lambda state: {"receipt": far.send("A")}, flag="charged")
+    builder = StateGraph(Order).add_node("it", chain(node) if place == "a subgraph" else node, retry_policy=RETRY)
+    routes = {"a Send": Send("it", {"charged": False}), "beside another": ["it", "other"]}
+    builder.add_node("other", lambda state: {}).add_conditional_edges(START, lambda state: routes.get(place, "it"))
+    far.after.append(ConnectionError())
+    error = advice(EffectInDoubt, "do not resume this thread", builder.compile(checkpointer).invoke, ORDER, thread())
+    assert ("update_state" in str(error), far.effects) == (False, ["A"])
 
 
 # Flags

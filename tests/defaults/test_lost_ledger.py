@@ -92,3 +92,55 @@ def test_the_first_step_that_a_ledger_ever_sees_can_fail_and_be_resumed(fails_be
     attempt(run, node, ORDER)
     run(node, None)
     assert far.effects == ["A", "B"]
+
+
+def test_a_worker_that_was_started_earlier_in_another_folder(new_ledger, run, mode, far):
+    here, there = (charge_node(far, new_ledger(), mode) for _ in range(2))
+    far.after.append(TimeoutError())
+    attempt(run, here, ORDER)
+    for _ in range(2):
+        with pytest.raises(LedgerError, match="younger"):
+            run(there, None)
+    assert far.effects == ["A"]
+
+
+@pytest.mark.parametrize("edit", ["by its checkpoint", "update_state", "both"])
+@pytest.mark.parametrize("has_failed", [True, False], ids=["an error", "a breakpoint"])
+def test_a_step_that_is_resumed_through_a_copy(edit, has_failed, new_ledger, mode, far, checkpointer):
+    def worker():
+        return chain(charge_node(far, new_ledger(), mode), checkpointer=checkpointer)
+
+    far.after.extend([TimeoutError()] * has_failed)
+    attempt(mode.invoke, worker(), ORDER, thread(), interrupt_before=[] if has_failed else ["charge"])
+    graph = worker()
+    if edit != "by its checkpoint":
+        graph.update_state(thread(), {"amount": 6})
+    result = attempt(mode.invoke, graph, None, thread() if edit == "update_state" else graph.get_state(thread()).config)
+    assert (isinstance(result, LedgerError), far.effects) == (has_failed, ["A"])
+
+
+def test_a_breakpoint_after_a_later_node_does_not_hide_a_kill(new_ledger, mode, far, tmp_path):
+    def run(given):
+        def build(saver):
+            nodes = [charge_node(far, new_ledger(), mode), ("ship", lambda state: {})]
+            return (
+                StateGraph(Order).add_sequence(nodes).add_edge(START, "charge").compile(saver, interrupt_after=["ship"])
+            )
+
+        return mode.on_disk(tmp_path / "threads.db", build, given, thread(), durability="sync")
+
+    far.after.append(die)
+    run_until_killed(run, ORDER)
+    far.after.clear()
+    assert (type(attempt(run, None)), far.effects) == (LedgerError, ["A"])
+
+
+def test_a_subgraph_that_failed_before_its_guards_step_goes_on(new_ledger, run, mode, far):
+    errors = [LookupError()]
+
+    def prepare(state):
+        if errors:
+            raise errors.pop()
+
+    attempt(run, chain(prepare, charge_node(far, new_ledger(), mode)), ORDER)
+    assert run(chain(prepare, charge_node(far, new_ledger(), mode)), None)["receipt"] == "rcpt-1"

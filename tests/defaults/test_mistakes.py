@@ -1,5 +1,6 @@
 """Mistakes that would give a wrong result are refused first, and what only looks like one is not."""
 
+import functools
 import uuid
 
 import pytest
@@ -144,3 +145,18 @@ def test_a_delivery_with_another_amount_leaves_a_waiting_plan_alone(mode, far, l
         mode.invoke(graph, {**ORDER, "amount": 1}, thread("bad"))
     assert mode.invoke(graph, Command(resume=True), thread("good"))["receipt"] == "rcpt-1"
     assert (far.effects, list(ledger.check())) == (["A"], [])
+
+
+@pytest.mark.parametrize("made_by", ["a factory", "partial"])
+def test_two_nodes_of_one_function_with_one_name_and_key(made_by, far, ledger):
+    def notify(channel, state):
+        far.send(channel)
+
+    def notifier(channel):
+        effect = functools.partial(notify, channel) if made_by == "partial" else lambda state: notify(channel, state)
+        return channel, guarded_node(effect, name="notify", key="order_id", request=(), ledger=ledger)
+
+    graph = StateGraph(Order).add_sequence([notifier("email"), notifier("sms")]).add_edge(START, "email").compile()
+    with pytest.raises(GuardConfigError, match="name= of its own"):
+        graph.invoke(ORDER)
+    assert far.effects == ["email"]

@@ -1,14 +1,16 @@
 """With no ledger, a bool flag covers one input. A later one stops, and no correct program does."""
 
+import operator
+import time
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import pytest
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, Send, interrupt
 from support.modes import thread
 
-from guardednodes import PER_THREAD, Flag, Flags, StaleFlag, guarded_node
+from guardednodes import PER_THREAD, Flag, Flags, NotApplied, StaleFlag, guarded_node
 
 SHAPES = ["node", "subgraph", "nested", "called", "kept", "sent"]
 
@@ -161,3 +163,59 @@ def test_two_sends_of_one_key_act_once(mode, far):
     builder.add_conditional_edges(START, lambda state: [Send("charge", {"order_id": id}) for id in "ABA"])
     assert len(mode.invoke(builder.compile(), {})["charged"]) == 2
     assert sorted(far.effects) == ["A", "B"]
+
+
+@pytest.mark.parametrize("place", ["Sends", "subgraphs", "nodes"])
+@pytest.mark.parametrize("is_refused", [False, True], ids=["the first acts", "the first is refused"])
+def test_tasks_of_one_step_wait_for_the_first_with_their_key(place, is_refused, mode, far):
+    class Sum(TypedDict):
+        order_id: Annotated[str, lambda old, new: new]
+        charged: Flags
+        receipts: Annotated[set, operator.or_]
+
+    refusals = [NotApplied()] * is_refused
+
+    def charge(state):
+        time.sleep(0.05)
+        return refusals.pop() if refusals else {"receipts": {far.send("A")}}
+
+    node = guarded_node(mode.fn(charge), flag="charged", name="c", key="order_id")
+    if place == "subgraphs":
+        node = StateGraph(Sum).add_node(node).add_edge(START, "charge").compile()
+    routes = ["a", "b"] if place == "nodes" else [Send("a", {"order_id": "A"})] * 2
+    builder = StateGraph(Sum).add_node("a", node).add_node("b", node).add_conditional_edges(START, lambda _: routes)
+    assert (mode.invoke(builder.compile(), {"order_id": "A"})["receipts"], far.effects) == ({"rcpt-1"}, ["A"])
+
+
+def test_a_flag_that_a_subgraph_has_cleared_and_set_again_is_this_inputs(mode, far, checkpointer):
+    def reset(state):
+        return {"charged": False} if state["passes"] == 0 else {}
+
+    def review(state):
+        return {"passes": interrupt("Again?") and state["passes"] + 1}
+
+    schema = schema_with(Flag)
+    charge = guarded_node(mode.fn(lambda state: {"receipt": far.send(state["order_id"])}), flag="charged")
+    inner = StateGraph(schema).add_sequence([reset, ("charge", charge)]).add_edge(START, "reset").compile()
+    builder = StateGraph(schema).add_sequence([("inner", inner), review]).add_edge(START, "inner")
+    graph = builder.add_conditional_edges("review", lambda it: "inner" if it["passes"] < 2 else END).compile(
+        checkpointer
+    )
+    for given in (order("A"), *[Command(resume=True)] * 2, order("B"), *[Command(resume=True)] * 2):
+        state = mode.invoke(graph, given, thread())
+    assert (state["receipt"], far.effects) == ("rcpt-2", ["A", "B"])
+
+
+def test_with_flags_and_a_ledger_an_order_that_comes_again_has_its_own_receipt(shop, ledger, mode, far):
+    graph = shop(schema=schema_with(Flags), name="c", key="order_id", request=(), ledger=ledger)
+    receipts = [mode.invoke(graph, order(id), thread())["receipt"] for id in "ABAB"]
+    assert (receipts, far.effects) == (["rcpt-1", "rcpt-2"] * 2, ["A", "B"])
+
+
+def test_and_where_there_is_one_order_a_skip_leaves_a_later_change_alone(shop, ledger, mode):
+    graph = shop(schema=schema_with(Flags), name="c", key="order_id", request=(), ledger=ledger)
+    mode.invoke(graph, order("A"), thread())
+    assert (
+        mode.invoke(graph, order("A", receipt="filed", charged={"another guard's": True}), thread())["receipt"]
+        == "filed"
+    )

@@ -1,8 +1,10 @@
 """A model is shown, and can undo, only what its own conversation or user has made."""
 
 import pytest
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
 from support.agents import agent, asks, call, replies, say
 from support.modes import attempt
 from support.shop import DAY
@@ -124,3 +126,21 @@ def test_what_a_sub_agent_makes_on_a_thread_of_its_own_is_its_callers(far, ledge
 
     told = [turn("ada", "x"), turn("ada", "y"), turn("bob", "z")]
     assert (["rcpt-1" in it for it in told], far.effects) == ([True, True, False], ["Paris"])
+
+
+def test_a_hand_written_tool_node_that_passes_on_only_the_arguments(hotel, mode, far):
+    tools = hotel()
+
+    def node(state, config):
+        (asked,) = state["messages"][-1].tool_calls
+        told = attempt(mode.invoke, tools[asked["name"]], asked["args"], config)
+        return {"messages": [ToolMessage(str(told), tool_call_id=asked["id"])]}
+
+    def ask(name, user):
+        given = {"messages": [asks(call("1", name, trip="Paris"))]}
+        graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
+        return graph.invoke(given, {"configurable": {"thread_id": user, "user_id": user}})["messages"][-1].text
+
+    assert ask("book", "ann") == "Booked for ann."
+    assert ["another conversation" in ask(name, "bob") for name in tools] == [True, True]
+    assert far.effects == ["+ann"]

@@ -3,6 +3,7 @@
 import pytest
 from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware, before_model
 from langchain_core.messages import HumanMessage
+from langgraph.graph import END, START, MessagesState, StateGraph
 from support.agents import Model, agent, asks, call, replies, say
 from support.modes import attempt, thread
 from support.shop import NOW, only
@@ -97,3 +98,12 @@ def test_a_human_message_that_is_not_the_users_starts_no_second_payment(kind, mi
     result = attempt(mode.invoke, graph, say(), thread())
     assert isinstance(result, dict) if middleware else type(result) is InvalidKey and "GuardMiddleware" in str(result)
     assert far.effects == ["Sam", "Bo"]
+
+
+def test_a_chat_that_loops_within_one_run_pays_in_each_turn(pay, mode, far, checkpointer):
+    inner = agent([*paying("Sam"), *paying("Sam")], [pay()])
+    builder = StateGraph(MessagesState).add_sequence([("user", lambda state: say("Pay Sam.")), ("agent", inner)])
+    builder.add_edge(START, "user")
+    builder.add_conditional_edges("agent", lambda it: "user" if len(it["messages"]) < 8 else END)
+    mode.invoke(builder.compile(checkpointer), {"messages": []}, thread())
+    assert far.effects == ["Sam", "Sam"]

@@ -149,3 +149,15 @@ def test_the_aes_key_encrypts_payloads_and_earlier_ones_still_open(tmp_path, sto
     with pytest.raises(LedgerError, match="LANGGRAPH_AES_KEY"):
         worker()("B", "a rash")
     assert far.effects == ["A", "B"]
+
+
+def test_an_argument_outside_the_request_is_masked_in_an_error_and_a_number_is_a_digest_too(ledger, stored):
+    def send(to, api_key, cvv):
+        raise ValueError(f"{api_key} is not valid")
+
+    for name, request in (("a", {"request": "to"}), ("b", {})):
+        with pytest.raises(ValueError, match="not valid"):
+            guarded_function(send, name=name, key="to", ledger=ledger, **request)("Sam", "sk-live-12345", 987)
+    assert "is not valid" in stored() and "sk-live" not in stored()
+    with pytest.raises(GuardConfigError, match="request="):
+        next(ledger.entries(name="b")).request["cvv"]

@@ -9,11 +9,13 @@ from guardednodes import SQLiteLedger
 from .mistakes import MistakenPlay
 from .play import Difference, Play
 
+_IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
+
 
 def check(program):
     """Raises `Difference` unless the guarded program ends as the reference does. Gives a count of what happened."""
     with (
-        tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as folder,
+        tempfile.TemporaryDirectory(dir=_IN_MEMORY, ignore_cleanup_errors=True) as folder,
         SQLiteLedger(Path(folder, "effects.db")) as ledger,
         warnings.catch_warnings(action="ignore", category=UserWarning),
     ):

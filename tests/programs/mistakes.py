@@ -14,6 +14,7 @@ from datetime import timedelta
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import CachePolicy
+from support.processes import eventually
 
 from guardednodes import SQLiteLedger
 
@@ -55,6 +56,9 @@ def _with_mistake(program, kind, effect, choose):
     lost = ((effect.name, "lost"),)
     asks = among(program, Ask) or any(it.gate is not None for it in among(program, Effect))
     pauses = asks or any(it.breakpoint for it in among(program, Plain, Guarded))
+    is_kept = any(it.checkpointer for it in among(program, Sub))
+    if is_kept and asks and kind in ("a flag alone", "a key that is too broad", "a cache"):
+        return None  # in a second order, LangGraph resumes such a subgraph from the end of the first
     if kind == "a flag alone":
         if not node or among(node.router, Ask) or any(it.checkpointer is False for it in among(program, Sub)):
             return None  # the node would be run again before its flag had been saved
@@ -62,7 +66,7 @@ def _with_mistake(program, kind, effect, choose):
         plain = replace(effect, gate=None, doubt="dedupes" if has_keys and effect.doubt == "dedupes" else "raise")
         alone = replace(node, effect=plain, flag="Flags" if has_keys else "Flag")
         faults = choose([(), lost, ((effect.name, "refused"),)]) if node.retries else ()
-        return replace(_swapped(program, node, alone), faults=faults, moves=answers, then=("second order",))
+        return replace(_swapped(program, node, alone), faults=faults, moves=(), then=("second order",))
     if kind == "a key that is too broad" or (kind == "a cache" and node in program.body):
         return replace(program, moves=answers, then=("second order",))
     if kind == "a key that changes":
@@ -155,6 +159,7 @@ class MistakenPlay(Play):
             self.counts[f"{self.kind}: right"] += 1
         except SafeStop:
             self.counts[f"{self.kind}: stopped"] += 1
+            eventually(lambda: not list(self.ledger.entries(status="running")), 20)
             if extra := Counter(self.world.effects()) - Counter(self.effects):
                 raise Difference("effects", list(extra), self.effects) from None
         finally:

@@ -34,6 +34,7 @@ from guardednodes._langgraph.walk import about
 from guardednodes._model.changes import Mark
 from guardednodes._model.record import BORN
 from guardednodes._protocol.ops import Write
+from guardednodes._protocol.policy import Resumed
 from guardednodes._protocol.visit import visit_recorded
 
 from .world import IN_FLIGHT, WINDOW, Broken, NoReply, Refused, Wish
@@ -267,7 +268,7 @@ def rewording(guard):
 def resumed_on_a_younger_ledger(guard):
     def protocol():
         yield Write("mark", marks=[Mark(BORN, "2")])
-        visit = guard.visit(("1",), Where("t", None, resumed_from=1))
+        visit = guard.visit(("1",), Where("t", None, resumed=Resumed(1)))
         visit.act = partial(guard.function.call, {})
         yield from visit_recorded(visit)
 

@@ -59,10 +59,17 @@ class Guard:
         if problem := self.transaction_problem(is_async, policy):
             raise GuardConfigError(f"for its {policy.kind}, {problem}" if policy else problem)
 
+    def note_arrival(self, where: Where, *, starts_its_task: bool) -> None:
+        """A guard that starts its task was reached in any try of that task, with this ledger or another."""
+        assert self.ledger is not None
+        self.ledger._note_arrival(
+            was_elsewhere=starts_its_task and bool(where.resumed and where.resumed.own_task_failed)
+        )
+
     def visit(self, parts: tuple[str, ...], where: Where) -> Visit:
         id = derive(self.name, parts)
         visit = Visit(self.policy, self.codec, id, parts, where.thread_id, where.origin)
-        visit.resumed_from = where.resumed_from
+        visit.resumed = where.resumed
         if self.ledger and self.ledger._owner:
             with contextlib.suppress(Absent):  # a job that is nobody's, such as a nightly one
                 visit.owner = storable(as_text(where.look_up(self.ledger._owner.field), f"{self.name}: the owner"))

@@ -9,6 +9,7 @@ from .._model.errors import GuardConfigError, InvalidKey
 from .._model.fingerprint import fingerprint
 from .._model.keys import PER_THREAD, PER_TURN, Absent, FromContext, Scope, as_text
 from .._protocol.ops import is_async
+from .._protocol.policy import Resumed
 from .state import MISSING, read
 
 
@@ -18,7 +19,7 @@ class Where(NamedTuple):
     thread_id: str | None
     origin: dict[str, Any] | None  # for the history. None of it survives a crash, so it makes no key.
     look_up: Callable[[str], Any] = lambda field: None  # for from_context
-    resumed_from: float | None = None  # see `Visit`
+    resumed: Resumed | None = None
 
 
 NOWHERE = Where(None, None)

@@ -17,7 +17,8 @@ from .._protocol.ops import Steps
 from .._protocol.stopping import Caller, Minder
 from . import internals
 from .replay import trace
-from .runs import resumed_from, run_of
+from .resumed import resumed
+from .runs import run_of
 
 T = TypeVar("T")
 
@@ -30,8 +31,8 @@ def where() -> Where:
     thread = config.get("configurable", {}).get("thread_id")
     thread_id = None if thread is None else storable(str(getattr(thread, "value", thread)))
     found = origin(has_thread=thread is not None)
-    began = resumed_from(task.frame.levels) if thread is not None and (task := trace.running_task()) else None
-    return Where(thread_id, found, functools.partial(_look_up, found), began)
+    again = resumed(task.frame.levels) if thread is not None and (task := trace.running_task()) else None
+    return Where(thread_id, found, functools.partial(_look_up, found), again)
 
 
 def origin(*, has_thread: bool) -> dict[str, Any] | None:

@@ -16,11 +16,12 @@ WAS_A_FLAG = "set as a Flag"  # stands in a `Flags` for a True that was stored w
 class FlagChannel(BaseChannel[bool, Any, bool]):
     """A reducer can't tell one step's writes from the next step's, so this is a channel."""
 
-    __slots__ = ("value",)
+    __slots__ = ("is_renewed", "value")
 
     def __init__(self, typ: Any = bool, key: str = "") -> None:
         super().__init__(typ, key)
         self.value = False
+        self.is_renewed = False  # a guard has just acted, as in a subgraph that had cleared its copy
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FlagChannel)
@@ -44,7 +45,7 @@ class FlagChannel(BaseChannel[bool, Any, bool]):
     def update(self, values: Sequence[Any]) -> bool:
         if not values:
             return False
-        was_set = self.value
+        was_set, self.is_renewed = self.value and not self.is_renewed, False
         self.value = any(is_set(overwritten_with(value), f"The flag {self.key!r}") for value in values)
         return not (was_set and self.value)  # so its version says when it was turned on
 

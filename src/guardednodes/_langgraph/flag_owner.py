@@ -21,6 +21,8 @@ def note_set(levels: Sequence[Level], flag: str, setter: Setter) -> None:
         if flag not in level.channels:
             return
         _setters(levels)[level.graph, flag] = setter
+        if isinstance(channel := level.channels[flag], FlagChannel):
+            channel.is_renewed = True
 
 
 def require_own(levels: Sequence[Level], flag: str, setter: Setter) -> None:
@@ -49,8 +51,8 @@ def require_own(levels: Sequence[Level], flag: str, setter: Setter) -> None:
         raise StaleFlag(
             f"{name} has a new input, but its flag {flag!r} is still set from an earlier one. This may be a new job or "
             "the same one again, so nothing was done. To act once for each order, annotate the field as Flags, and "
-            "pass name= and key='order_id'. To act once in a conversation, pass key=PER_THREAD. If this input really "
-            f"is a new job, put {flag!r}: False in it."
+            "pass name= and key='order_id', with ledger= and request= to notice a changed amount. To act once in a "
+            f"conversation, pass key=PER_THREAD. If this input really is a new job, put {flag!r}: False in it."
         )
 
 

@@ -21,6 +21,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langchain_core.tools.base import FILTERED_ARGS, TOOL_MESSAGE_BLOCK_TYPES
 from langgraph.channels import BaseChannel
+from langgraph.checkpoint.base.id import UUID as CheckpointId
 from langgraph.graph.message import add_messages
 from langgraph.runtime import ExecutionInfo, Runtime
 from langgraph.types import Command, Interrupt, Overwrite
@@ -247,6 +248,9 @@ class Frame:
         return self._configurable.get(_CHECKPOINTER)
 
 
+_TICKS_BEFORE_1970 = 0x01B21DD213814000  # a checkpoint's id is a UUID with a time in it
+
+
 class Level:
     """One try of one task that the running code is inside, and the run of its graph."""
 
@@ -260,6 +264,7 @@ class Level:
         self.is_sent = self.path[0] == "__pregel_push"
         task = loop.tasks.get(self.task_id)
         self.input: Any = task and task.input
+        self.is_alone = len(loop.tasks) == 1
         self.is_cached = bool(task and task.cache_key and loop.cache is not None)
         self.around: Mapping[str, Any] | None = loop.config["configurable"] if loop.is_nested else None
         self.graph: str = loop.config["configurable"].get(
@@ -290,8 +295,8 @@ class Level:
 
     @property
     def has_run(self) -> bool:
-        """Whether its node has ended a step since the graph's latest input. An entrypoint, with no start, has not."""
-        return None not in (self._last_seen(self.name), self._last_seen("__start__")) and not self.last_ran_before_input
+        """Whether its node has ended a step since the graph's latest input."""
+        return self._last_seen(self.name) is not None and not self.last_ran_before_input
 
     def _is_before_input(self, version: Any) -> bool:
         return version is not None and (start := self._last_seen("__start__")) is not None and bool(version < start)
@@ -305,14 +310,48 @@ class Level:
         """Whether a breakpoint could have stopped its graph here, which leaves no trace."""
         loop, before = self._loop, self._loop.interrupt_before
         is_before = before and (loop.is_nested or before == "*" or any(it.name in before for it in loop.tasks.values()))
-        return bool(is_before or loop.interrupt_after)
+        after = loop.interrupt_after
+        has_run = after == "*" or any(self._last_seen(node) is not None for node in after)
+        return bool(is_before or (after and (loop.is_nested or has_run)))
+
+    @pinned
+    def has_moved_on(self) -> bool:
+        """Whether its graph was resumed from a checkpoint, and has ended a step since."""
+        loop = self._loop
+        first_step = loop.stop - loop.config["recursion_limit"] - 1
+        return bool(first_step >= 0 and loop.step > first_step)
+
+    @pinned
+    def edited_step_began(self) -> float | None:
+        """If this step is a copy of another, from `update_state` or a fork, when that one began."""
+        loop = self._loop
+        if not self.is_edited or not loop.prev_checkpoint_config:
+            return None
+        ticks = CheckpointId(loop.prev_checkpoint_config["configurable"]["checkpoint_id"]).time
+        return (ticks - _TICKS_BEFORE_1970) / 1e7
+
+    @pinned
+    def writes_before_edit(self) -> Sequence[tuple[str, str, Any]]:
+        """What the step that this is a copy of had saved, if this node was due in it. It reads the checkpointer."""
+        saver, config = self._loop.checkpointer, self._loop.prev_checkpoint_config
+        while (saved := config and saver.get_tuple(config)) and saved.metadata.get("source") in ("update", "fork"):
+            if saved.pending_writes:
+                break
+            config = saved.parent_config
+        is_due = saved and (self.is_sent or f"branch:to:{self.name}" in saved.checkpoint["channel_values"])
+        return saved.pending_writes or () if is_due else ()
+
+    @property
+    @pinned
+    def is_edited(self) -> bool:
+        return self._loop.checkpoint_metadata.get("source") in ("update", "fork")
 
     @pinned
     def loaded_step(self) -> LoadedStep | None:
         """The step that is running, if an earlier run began it."""
         loop = self._loop
         is_loaded = loop._initial_checkpoint_config["configurable"].get("checkpoint_id") == self.step
-        if not is_loaded or loop.checkpoint_metadata.get("source") in ("update", "fork"):
+        if not is_loaded:
             return None
         began = datetime.fromisoformat(loop.checkpoint["ts"]).timestamp()
         return LoadedStep(began, list(loop.checkpoint_pending_writes))

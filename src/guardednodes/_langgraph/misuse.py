@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+from enum import Enum
 from typing import Any
 
 from .._model.errors import GateRefused, GuardConfigError
@@ -12,10 +14,18 @@ from .._protocol.policy import Outcome, Policy
 from .replay import trace
 
 
-def identity_of(function: Any, name: str) -> tuple[str, object]:
-    """The same for every guard that is made of one function, as by a factory that runs for each job."""
+def identity_of(function: Any, name: str, *, is_node: bool = False) -> tuple[str, object]:
+    """The same for every guard that is made of one function, as by a factory that runs for each job.
+
+    A graph's nodes are made once, so two from `notifier("email")` and `notifier("sms")` are told apart.
+    """
+    given = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
     function = inspect.unwrap(getattr(function, "func", function))
-    return name, getattr(function, "__code__", type(function))
+    for cell in getattr(function, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # it has no value yet
+            given.append(cell.cell_contents)
+    settings = [value for value in given if isinstance(value, str | Enum)] if is_node else []
+    return name, (getattr(function, "__code__", type(function)), settings)
 
 
 def checked(policy: Policy, effect: tuple[str, object], id: object, steps: Steps[Outcome]) -> Steps[Outcome]:

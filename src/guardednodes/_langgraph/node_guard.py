@@ -34,7 +34,7 @@ from . import context, flag_owner, handoffs, internals, misuse, updates
 from .flag import WAS_A_FLAG, FlagChannel, FlagsChannel, is_set
 from .functions import Function, describe
 from .plans.ordering import StepClass
-from .replay import trace
+from .replay import restore, trace
 from .replay.faithful import Faithful
 from .schemas import annotated_with, fields, mentions
 from .tries import visit_remembered
@@ -49,12 +49,6 @@ def _unwrapped(result: Any) -> Any:
 def _to_store(result: Any, visit: Visit) -> Any:
     assert isinstance(visit.codec, Exact)
     return visit.codec.to_store(result, visit.blank())
-
-
-def _is_a_siblings(level: internals.Level, key: str | None) -> bool:
-    """Two `Send`s of one key in one step both find it missing from their `Flags`, so the first to come takes it."""
-    takers = level.notes.setdefault("takers", {})
-    return level.is_sent and bool(takers.setdefault((level.step, key), level.task_id) != level.task_id)
 
 
 class NodeGuard(Guard):
@@ -74,7 +68,7 @@ class NodeGuard(Guard):
         super().__init__(function.name, kind, results, options)
         if self.step_class == "idempotent":
             self.ledger = None  # it runs on every visit, so there is nothing to record
-        self.function, self._identity = function, misuse.identity_of(function.call, function.name)
+        self.function, self._identity = function, misuse.identity_of(function.call, function.name, is_node=True)
         self.flag = options.get("flag")
         self.on_skip: Callable[[Any], Any] | None = options.get("on_skip")
         self._flag_label = f"{self.name}: the flag {self.flag!r}"
@@ -197,7 +191,7 @@ class NodeGuard(Guard):
         if self.ledger is None:
             return self._without_ledger(state, act, flag)
         assert self.key is not None
-        where = context.where()
+        self.note_arrival(where := context.where(), starts_its_task=True)
         visit = self.visit(self.key.parts(state, where), where)
         visit.act, visit.act_is_async, visit.state = act, self.function.is_async, state
         visit.see_flag((False if flag is None else flag) if self.flag else None)
@@ -238,13 +232,11 @@ class NodeGuard(Guard):
                 f"{self._flag_label} holds this key as undone, and with no ledger there is no new key to act "
                 "under, so nothing was done. Take the key out with an Overwrite."
             )
-        elif not flag and levels:
-            flag = _is_a_siblings(levels[0], effect.key)
         if flag:
             return (yield from skip_unrecorded(self.policy, effect.key))
         if own is None:
             return (yield from visit_unrecorded(self.policy, effect, state, parts))
-        outcome = yield from visit_remembered(own, self.policy, effect, state, parts, self.flag)
+        outcome = yield from visit_remembered(own, self.policy, effect, state, parts, self.flag, has_keys=not is_bool)
         if is_bool and outcome.how != "refused":
             flag_owner.note_set(levels, self.flag, setter)
         return outcome
@@ -263,7 +255,7 @@ class NodeGuard(Guard):
         """What the node returns."""
         how, result = outcome.how, outcome.result
         if how == "skipped":
-            return (yield call(self.on_skip, state)) if self.on_skip else updates.route_only(result)
+            return (yield call(self.on_skip, state)) if self.on_skip else (yield from self._skip(state, outcome))
         if how == "replayed" and type(result) is not dict:
             result = accepted(self.name, updates.accept, result)
         elif how != "replayed" and type(result) is not dict and self.step_class != "idempotent":
@@ -274,6 +266,12 @@ class NodeGuard(Guard):
         if isinstance(self.flag_in(state), Mapping):  # a refused key may be sent again, and False would be for good
             flag = {self.flag: {outcome.key: True}} if how != "refused" and outcome.key else {}
         return result | flag if type(result) is dict else updates.with_fields(result, flag)
+
+    def _skip(self, state: Any, outcome: Outcome) -> Steps[Any]:
+        route = updates.route_only(outcome.result)
+        if self.ledger is None or not isinstance(held := self.flag_in(state), Mapping):
+            return route
+        return updates.with_fields(route, (yield from restore.overwritten(self.name, held, outcome)))
 
     def _warn_of_routes(self, result: Any) -> None:
         for command in updates.commands(result):

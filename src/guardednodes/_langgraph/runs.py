@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
-from langgraph.types import Command
 
 from .._model.changes import to_json
 from . import internals
@@ -99,24 +98,3 @@ def _what_runs(runnable: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
     return function.__qualname__ if inspect.isroutine(function) else type(function).__qualname__
-
-
-def resumed_from(levels: Sequence[internals.Level]) -> float | None:
-    """When the running step began, if it is being run again after an error or a kill, and not after a pause."""
-    root = levels[-1]
-    if root.notes.get("loaded", (None,))[0] != root.step:  # a task of this run may yet save an error beside those
-        root.notes["loaded"] = root.step, _ending_of(root.loaded_step(), root)
-    began, has_error = root.notes["loaded"][1]
-    return began if began and (has_error or not any(level.may_have_paused() for level in levels)) else None
-
-
-def _ending_of(step: internals.LoadedStep | None, root: internals.Level) -> tuple[float | None, bool]:
-    """When it began, unless it is known to have paused, and whether it saved an error. A kill saves nothing."""
-    if step is None:
-        return None, False
-    tasks = internals.saved_tasks(step.writes).values()
-    if any(task.error for task in tasks):
-        return step.began, True
-    is_answered = internals.saved_bare_answer(step.writes) is not None or any(task.answers for task in tasks)
-    is_waiting = any(task.questions for task in tasks) and not is_answered
-    return None if is_waiting or isinstance(root.graph_input, Command) else step.began, False

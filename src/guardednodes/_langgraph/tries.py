@@ -16,14 +16,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._ledger.payloads import Payloads
-from .._model.errors import EffectInDoubt, is_control_flow
+from .._model.errors import EffectInDoubt, EffectRunning, is_control_flow
 from .._model.record import Record
 from .._model.text import label, summary
 from .._model.views import to_entry
 from .._protocol.attempt import proves_not_applied
-from .._protocol.ops import Act, KeyUse, Report, Steps
+from .._protocol.ops import Act, KeyUse, Report, Sleep, Steps
 from .._protocol.policy import Outcome, Policy
-from .._protocol.visit import visit_unrecorded
+from .._protocol.visit import skip_unrecorded, visit_unrecorded
 from .internals import Level, StateWrite
 from .replay.trace import Trace
 
@@ -44,10 +44,16 @@ class Try:
     error: str | None = None
     side_writes: Sequence[StateWrite] = ()
     answers_used: int = 0
+    has_failed: bool = False  # it has ended, and not in a success
 
     def is_retried_by(self, other: Try) -> bool:
         attempts = {level.task_id: level.attempt for level in self.levels}
         return any(level.attempt > attempts.get(level.task_id, level.attempt) for level in other.levels)
+
+    def is_followed_by(self, other: Try) -> bool:
+        """A later step of its own graph has its flag, unless that has been cleared on purpose."""
+        own, theirs = self.levels[0], other.levels[0]
+        return own.notes is theirs.notes and own.step != theirs.step
 
     def is_in_place_of(self, other: Try) -> bool:
         return [level.path for level in self.levels] == [level.path for level in other.levels]
@@ -70,12 +76,27 @@ class Tries:
         self._step = ""
         self._in_task: dict[str, dict[Try, None]] = defaultdict(dict)  # by each task around them
         self._raised: dict[Try, None] = {}
+        self._takers: dict[tuple[Any, ...], Try] = {}  # by key, under `Flags`
+
+    def _enter(self, new: Try) -> None:
+        if (step := new.levels[-1].step) != self._step:
+            self._step = step
+            self._in_task.clear()
+            self._takers.clear()
+
+    def take(self, new: Try) -> Try | None:
+        """Tasks of one step all find a key missing from their `Flags`. Gives the one that has taken it, if another."""
+        with _lock:
+            self._enter(new)
+            taker = self._takers.get(new.effect)
+            if taker and not (taker.has_failed or taker.is_retried_by(new) or taker.is_followed_by(new)):
+                return taker
+            self._takers[new.effect] = new
+            return None
 
     def add(self, new: Try) -> None:
         with _lock:
-            if (step := new.levels[-1].step) != self._step:
-                self._step = step
-                self._in_task.clear()
+            self._enter(new)
             for level in new.levels:
                 self._in_task[level.task_id][new] = None
 
@@ -103,20 +124,50 @@ class Tries:
 
 
 def visit_remembered(
-    own: Trace, policy: Policy, effect: Act, state: Any, parts: Sequence[str], flag: str
+    own: Trace, policy: Policy, effect: Act, state: Any, parts: Sequence[str], flag: str, *, has_keys: bool
 ) -> Steps[Outcome]:
-    """A visit that finds its flag clear."""
-    levels, act = own.task.frame.levels, effect.function
+    """A visit that finds its flag clear. With `has_keys`, that is a `Flags`."""
+    levels = own.task.frame.levels
     tries: Tries = levels[-1].notes.get("tries") or levels[-1].notes.setdefault("tries", Tries())
     which = (effect.key,) if effect.key else (policy.name, flag, *(level.name for level in levels))
     now = Try(which, bool(effect.key), state, levels, levels[0].version_of(flag))
+    if has_keys and (taker := (yield from _await_taker(policy, parts, now, tries))):
+        theirs = taker.levels[0]
+        if theirs.notes is levels[0].notes and theirs.task_id != levels[0].task_id:  # it gives this state the update
+            return (yield from skip_unrecorded(policy, effect.key))
+        return (yield from _replay(own, policy, taker, now, tries))
+    try:
+        written = {effect.key: True} if has_keys else True
+        return (yield from _try(own, policy, effect, parts, {flag: written}, now, tries))
+    finally:
+        now.has_failed = now.outcome is None or now.outcome.how == "refused"
+
+
+def _await_taker(policy: Policy, parts: Sequence[str], now: Try, tries: Tries) -> Steps[Try | None]:
+    """The try that has made this effect, or None once this one has the key."""
+    deadline = time.monotonic() + policy.wait
+    while (taker := tries.take(now)) and not (taker.outcome and taker.outcome.how != "refused"):
+        if time.monotonic() > deadline:
+            raise EffectRunning(
+                f"{label(policy.name, parts)} is being done by another task of this run, which has not finished after "
+                f"{policy.wait:.0f} s. Nothing was sent from here. Send each key once."
+            )
+        yield Sleep(0.005, for_holder=True)
+    return taker
+
+
+def _try(
+    own: Trace, policy: Policy, effect: Act, parts: Sequence[str], update: dict[str, Any], now: Try, tries: Tries
+) -> Steps[Outcome]:
+    """`update` is the one that would set its flag."""
+    act, state = effect.function, now.state
     earlier, is_sure = tries.earlier(now)
     if earlier and is_sure and earlier.outcome:
         tries.forget(earlier)
         return (yield from _replay(own, policy, earlier, now, tries))
     if earlier and not (is_sure and earlier.key_use.was_read):
         yield Report("in_doubt", policy.name, effect.key)
-        raise _in_doubt(policy, effect, parts, flag, earlier if is_sure else None)
+        raise _in_doubt(policy, effect, parts, _if_it_happened(now.levels, update), earlier if is_sure else None)
     has_begun = False
 
     def begin() -> Any:
@@ -165,7 +216,14 @@ def _are_equal(one: Any, other: Any) -> bool:
     return False
 
 
-def _in_doubt(policy: Policy, effect: Act, parts: Sequence[str], flag: str, earlier: Try | None) -> EffectInDoubt:
+def _if_it_happened(levels: Sequence[Level], update: dict[str, Any]) -> str:
+    """`update_state` reaches no subgraph's state and no `Send`'s, and drops the other tasks of its step."""
+    if len(levels) > 1 or levels[0].is_sent or not levels[0].is_alone:
+        return "do not resume this thread, and see to the rest of its job by hand"
+    return f"call graph.update_state(config, {update!r} | its_result, as_node={levels[0].name!r}) before you resume"
+
+
+def _in_doubt(policy: Policy, effect: Act, parts: Sequence[str], advice: str, earlier: Try | None) -> EffectInDoubt:
     """Its entry is in no ledger."""
     why = "an earlier try had another state, and it has no key to tell whether that was this job"
     if earlier:
@@ -175,8 +233,7 @@ def _in_doubt(policy: Policy, effect: Act, parts: Sequence[str], flag: str, earl
     return EffectInDoubt(
         f"{label(policy.name, parts)} is in doubt: it may or may not have happened ({why}). So this retry did nothing. "
         "It has no ledger, and a resume or a new input would do it again: look at the far end first. If it happened, "
-        f"set {flag!r} and its result with update_state before you resume. For a retry to go ahead, name the errors "
-        "that prove nothing happened in not_applied=, or pass name= and key=, and send current_key() to a far end "
-        "that deduplicates on it.",
+        f"{advice}. For a retry to go ahead, name the errors that prove nothing happened in not_applied=, or pass "
+        "name= and key=, and send current_key() to a far end that deduplicates on it.",
         entry=to_entry(record._replace(created_at=now, updated_at=now), Payloads(None)),
     )

@@ -47,6 +47,7 @@ class Ledger:
     """Where guards record intents and outcomes. Make one with `SQLiteLedger` or `PostgresLedger`."""
 
     _owner: FromContext | None = None
+    _has_met_a_guard = False
     _on_command_line = ""  # the options with which a command finds it
 
     def __init__(
@@ -67,6 +68,12 @@ class Ledger:
             )
             return joined
         return self._own if stand_in is None else stand_in(self._own)
+
+    def _note_arrival(self, *, was_elsewhere: bool) -> None:
+        """A new ledger is as old as this object, unless its first guard shows that this object was not in use then."""
+        if was_elsewhere and not self._has_met_a_guard:
+            self._own.store.date_from_now()
+        self._has_met_a_guard = True
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._own.where}>"

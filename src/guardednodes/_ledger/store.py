@@ -103,6 +103,9 @@ class Store(Protocol):
     def clock(self) -> float:
         """Its time, carried forward from the last fetch."""
 
+    def date_from_now(self) -> None:
+        """If it has yet to be made, it is born then, and not when its program named it."""
+
     def fetch(
         self, ids: Sequence[str], marks: Sequence[str], since: float | None = None, *, payloads: bool = True
     ) -> Found:

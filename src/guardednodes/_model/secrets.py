@@ -19,8 +19,8 @@ from .fingerprint import fingerprint
 _DIGEST = "guardednodes digest "
 _USUAL_NAME = re.compile(
     r"token|auth|pin|pwd|cv[cv]2?|cookies?|.*(password|passwd|passphrase|secret|credentials?|authorization"
-    r"|(api|access|secret|private|signing|encryption)key"
-    r"|(access|api|auth|bearer|bot|github|id|jwt|oauth|refresh|secret|session|slack)token)"
+    r"|(api|access|secret|private|signing|encryption|ssh|aws|stripe|openai|anthropic)key|(db|smtp|user)pass"
+    r"|(access|api|auth|bearer|bot|github|hf|id|jwt|oauth|refresh|secret|session|slack|user)token)"
 )
 
 # It is given a value, and whether a field around that has a secret's name. It gives the value to put in its place.
@@ -34,7 +34,7 @@ def without_secrets(request: Any, *, is_named: bool) -> tuple[Any, list[str]]:
     def digest(value: Any, has_usual_name: bool) -> Any:
         if hasattr(value, "get_secret_value"):
             value = value.get_secret_value()
-        elif is_named or not (has_usual_name and isinstance(value, str | bytes)):
+        elif is_named or not (has_usual_name and isinstance(value, str | bytes | int) and type(value) is not bool):
             return value
         texts.extend([value] if isinstance(value, str) else [])
         return _DIGEST + fingerprint(value)

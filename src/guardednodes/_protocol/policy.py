@@ -80,7 +80,7 @@ class Visit:
     owner: str | None = None  # whose it is, where that is not its thread
     is_for_model: bool = False  # a model has made this call, and may be shown its errors
     own_threads: Collection[str] | None = None  # if it may see only what they or its owner have made
-    resumed_from: float | None = None  # when its step began, if that is being run again after an error or a kill
+    resumed: Resumed | None = None
     injected: Collection[str] = ()  # arguments that are no part of a request
     is_private: bool = False  # its request may hold a secret, so no error shows its values
     flag: bool | None = None  # None: this guard has no flag, or has `held`
@@ -143,6 +143,14 @@ class Visit:
         if parent := self.parent:
             record = record._replace(request=parent.request, result=parent.result, snapshot=parent.snapshot)
         return to_entry(record, self.codec, seen=seen)
+
+
+class Resumed(NamedTuple):
+    """A step that is being run again after an error or a kill."""
+
+    began: float
+    own_task_failed: bool = False
+    is_confirmed: Callable[[], bool] | None = None  # where only the checkpointer can say that it is one
 
 
 class Outcome(NamedTuple):

@@ -17,7 +17,7 @@ from .doubt import await_holder, confirm_failure, consult, escalate, wait_out
 from .marks import has_unexplained_flag, marks_for, state_has_update
 from .ops import GO_ON, LOOK_AGAIN, Act, Next, NotStarted, Read, Report, Seen, Steps, Write, call, report
 from .outcome import accepted, lacks_result
-from .policy import Outcome, Policy, Visit
+from .policy import Outcome, Policy, Resumed, Visit
 from .questions import about_gate
 from .requests import anothers, conflict, is_changed, stored_request
 from .standing import require_needs, require_standing
@@ -61,7 +61,7 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
     gated = policy.check or policy.confirm or visit.after_gate
     # With no user code before the intent, the first look can assume a new key: if that is wrong, the intent fails.
     hopeful = not (visit.flag or visit.held or visit.needs or gated or policy.snapshot or witness or policy.transaction)
-    if visit.resumed_from is not None:
+    if visit.resumed:
         marks, hopeful = (*marks, BORN), False
     while True:
         seen: Seen = yield Read(ids, marks, hopeful)
@@ -100,8 +100,8 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
         else:
             if has_unexplained_flag(visit, seen, record):
                 return (yield from _unexplained_flag(visit, record))
-            if visit.resumed_from is not None and not record.attempts:
-                _require_older_ledger(visit, visit.resumed_from, seen)
+            if visit.resumed and not record.attempts:
+                yield from _require_older_ledger(visit, visit.resumed, seen)
             if is_key_held(policy, record, seen.now) and is_changed(visit, record):
                 raise conflict(visit, record)
             if record.version and (yield from _hold_back(visit, record, seen.now)) is LOOK_AGAIN:
@@ -129,8 +129,9 @@ def _may_resend(visit: Visit, record: Record, now: float) -> bool:
     return now < resend_by(visit.policy, record)
 
 
-def _require_older_ledger(visit: Visit, step_began: float, seen: Seen) -> None:
-    if float(seen.marks.get(BORN, 0)) > step_began:
+def _require_older_ledger(visit: Visit, step: Resumed, seen: Seen) -> Steps[None]:
+    is_younger = float(seen.marks.get(BORN, 0)) > step.began
+    if is_younger and (step.is_confirmed is None or (yield call(step.is_confirmed))):
         where = "" if visit.is_for_model else f" ({visit.policy.ledger})"
         raise LedgerError(
             f"{visit.label} has no entry, but its step is being resumed after an error or a kill, and this ledger"

@@ -107,7 +107,7 @@ class Throwaway(ForkAware):
 
     def _backdate(self, database: Any) -> None:
         """A process that names a new ledger after a kill would otherwise take it for one that replaces a lost one."""
-        database._named_at = database._named_at and self._born
+        database.named_at = database.named_at and self._born
 
     def _backend(self, real: Database | None, codec: Payloads) -> Backend:
         backend = Backend(_Store(self._database, self, real), _CENTURY, codec)

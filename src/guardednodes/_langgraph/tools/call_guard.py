@@ -23,6 +23,7 @@ from ..._protocol.turns import Turn, hold_for_doubts, note_success, origin_of
 from .. import context, internals, misuse
 from ..replay import trace
 from ..replay.faithful import Faithful
+from . import messages
 from .caller import TURN, ToolCall
 
 _NAME_THE_REQUEST = (
@@ -82,7 +83,7 @@ class CallGuard(Guard):
         assert self.key is not None
         if call.outer:
             call.outer.roster.meet(self)
-        where = context.where()
+        self.note_arrival(where := context.where(), starts_its_task=call.runtime is not None)
         parts = self.key.parts(keyed, where)
         request, whole = picked
         made_up = MadeUp(request, raw_inputs(keyed, call.given) if isinstance(call.given, Mapping) else {})
@@ -95,8 +96,10 @@ class CallGuard(Guard):
             if not self._names_request and (message := call.message):
                 yield from hold_for_doubts(turn, origin, message)
         visit = self.visit(parts, where)
-        self.note_caller(visit, call, keyed, where)
+        self.note_caller(visit, call, keyed, where, self._identity[0])
         visit.request, visit.secrets = without_secrets(request, is_named=self._names_request)
+        if self._names_request:  # an error may quote any argument
+            visit.secrets = [*visit.secrets, *without_secrets(dict(keyed), is_named=False)[1]]
         visit.fingerprint = made_up.fingerprint() or whole
         visit.shown_as = made_up.fingerprint(lasting=lasting) or whole
         if self.per_turn and made_up.perhaps:
@@ -112,12 +115,12 @@ class CallGuard(Guard):
             call.tag = turn.latest
         return outcome
 
-    def note_caller(self, visit: Visit, call: ToolCall, keyed: Mapping[str, Any], where: Where) -> None:
+    def note_caller(self, visit: Visit, call: ToolCall, keyed: Mapping[str, Any], where: Where, tool: str) -> None:
         """A model sees only what its own conversation has made, unless the key or the guard says otherwise."""
         assert self.key is not None and self.ledger is not None
         threads = {where.thread_id, call.outer.thread if call.outer and call.outer.has_thread else None} - {None}
         visit.owner = visit.owner or next(iter(threads - {where.thread_id}), None)  # a sub-agent's is its caller's
-        visit.is_for_model = call.id is not None
+        visit.is_for_model = call.id is not None or (self.noun == "tool" and _model_is_calling(tool))
         if visit.is_for_model and not (self._is_shared or self.key.reads_context(keyed)):
             visit.own_threads = [thread for thread in threads if thread is not None]
             if self.ledger._owner:
@@ -142,7 +145,14 @@ def _may_be_one_turn(call: ToolCall, turn: Turn) -> bool:
     if call.turn:
         return False
     asked_in = own.task.frame.levels[-1].notes.setdefault("turns", {}) if (own := trace.current()) else {}
-    return call.follows_summary() or asked_in.setdefault(turn.latest, turn.id) != turn.id
+    is_first_of_run = asked_in.setdefault(turn.latest, turn.id) == turn.id
+    return call.follows_summary() or not (is_first_of_run or call.follows_an_answer())
+
+
+def _model_is_calling(tool: str) -> bool:
+    """A hand-written tool node passes on only a call's arguments."""
+    values = [channel.get() for channel in internals.channels().values() if channel.is_available()]
+    return any(messages.ends_in_call_of(value, tool) for value in values)
 
 
 def _records_in_state() -> set[int]:

@@ -145,6 +145,9 @@ class ToolCall:
     def follows_summary(self) -> bool:
         return messages.is_summarised(convert_to_messages(self.history))
 
+    def follows_an_answer(self) -> bool:
+        return messages.was_answered(convert_to_messages(self.history))
+
     def find_reply(self, tag: str, turn: str, call_id: str | None, delivery: Delivery | None) -> Reply:
         """Whether a success that was returned in an earlier turn reached the model."""
         history = self.outer.history if self.outer else convert_to_messages(self.history)

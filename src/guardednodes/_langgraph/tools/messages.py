@@ -60,6 +60,20 @@ def turn_id(messages: Sequence[BaseMessage]) -> str | None:
     return next((message.id for message in reversed(messages) if _is_from_user(message)), None)
 
 
+def was_answered(messages: Sequence[BaseMessage]) -> bool:
+    """Whether the model had finished before the last human message, as it has in a chat that loops within one run."""
+    before = dropwhile(lambda message: not _is_from_user(message), reversed(messages))
+    last = next(dropwhile(_is_from_user, before), None)
+    return isinstance(last, AIMessage) and not last.tool_calls
+
+
+def ends_in_call_of(value: Any, tool: str) -> bool:
+    """Whether this is a conversation in which the model has just called that tool."""
+    items = reversed(value) if isinstance(value, list) else iter(())
+    last = next(dropwhile(lambda item: isinstance(item, ToolMessage), items), None)
+    return isinstance(last, AIMessage) and any(call["name"] == tool for call in last.tool_calls)
+
+
 def is_summarised(messages: Sequence[BaseMessage]) -> bool:
     """Whether a summary has taken the place of the user's last message."""
     return any(map(internals.is_summary, [message for message in messages if _is_from_user(message)][-1:]))

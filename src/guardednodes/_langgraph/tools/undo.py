@@ -77,7 +77,7 @@ class Undoer(Answerer):
             except Absent:
                 unnamed.append(f"{guard.inner.tool.name} needs {' and '.join(guard.key.fields)}")
                 continue
-            guard.note_caller(target.visit, call, arguments, where)
+            guard.note_caller(target.visit, call, arguments, where, self.name)
             keyed.append((guard, arguments))
             labels[target.visit.id] = guard.label(arguments)
         if not targets:

@@ -73,6 +73,7 @@ class Database(Protocol):
 
     where: str  # with no password in it
     dialect: Dialect
+    named_at: float | None  # when its program named it, until it has been opened
     threads: int  # how many can use it at once to any gain
     carry_alone: Callable[[Any], None] | None  # makes a batch of one `Ticket`, where that beats `query` and `apply`
 

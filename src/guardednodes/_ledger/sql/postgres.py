@@ -99,7 +99,7 @@ class _Postgres:
         )
         self._schema = schema
         self._create = create
-        self._named_at: float | None = time.time()  # until it has been opened
+        self.named_at: float | None = time.time()
         self._prepare = self._is_direct = False
         self._is_set_up = False
         self._identity: list[Row] = []  # of the server and the database, to compare an engine's with
@@ -214,9 +214,9 @@ class _Postgres:
             execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
             if not execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [self._schema]):
                 execute(f'CREATE SCHEMA "{self._schema}"')
-            tables.migrate(execute, self.dialect, stored_format(), self._named_at or time.time())
+            tables.migrate(execute, self.dialect, stored_format(), self.named_at or time.time())
         self._is_direct = is_direct(connection)
-        self._named_at = None
+        self.named_at = None
         self._prepare = self._is_direct and connection.prepare_threshold is not None
 
 

@@ -98,7 +98,7 @@ class _SQLite(ForkAware):
         self.where = str(path)
         self._path = path
         self._create = create
-        self._named_at: float | None = time.time()  # until it has been opened
+        self.named_at: float | None = time.time()
         self._file: KnownFile | None = None
         self._courier = Courier(self._carry)
         crowded = f"The ledger at {path} can't be used: it is locked, or its disk has stalled. Run again later."
@@ -255,10 +255,10 @@ class _SQLite(ForkAware):
         execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a sync in the drive's cache
         if version < schema.FORMAT:
             execute("BEGIN IMMEDIATE")
-            schema.migrate(execute, self.dialect, stored_format(), self._named_at or time.time())
+            schema.migrate(execute, self.dialect, stored_format(), self.named_at or time.time())
             execute("COMMIT")
         stored_format()  # a read opens the log, if the switch to WAL has only just been made
-        self._named_at = None
+        self.named_at = None
 
     def _explain(self, error: Exception) -> LedgerError:
         if type(error) is sqlite3.DatabaseError:

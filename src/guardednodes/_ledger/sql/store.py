@@ -68,6 +68,9 @@ class SqlStore(ForkAware):
     def close(self) -> None:
         self.database.close()
 
+    def date_from_now(self) -> None:
+        self.database.named_at = None
+
     def clock(self) -> float:
         return time.time() if self._offset is None else time.monotonic() + self._offset
 
