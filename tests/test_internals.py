@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+from datetime import datetime
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -39,6 +40,7 @@ def test_no_other_module_uses_a_name_of_theirs():
         *("do_write", "writers", "attach_branch", "checkpoint_pending_writes", "from_ns", "lc_agent_name", "__root__"),
         *("_to_args_and_kwargs", "_filter_injected_args", "_get_all_injected_args", "_wrap_tool_call", "_parse_input"),
         *("__resume__", "__error__", "__error_source_node__", "__overwrite__", "__start__", "branch:to:"),
+        *("versions_seen", "channel_versions", "_initial_checkpoint_config", "prev_checkpoint_config", "lc_source"),
     }
     assert theirs <= set(names_in(MODULE))
     for path in set(SOURCE.rglob("*.py")) - {MODULE}:
@@ -177,6 +179,28 @@ def test_a_tool_node_tells_the_model_of_an_error_that_is_for_it():
     graph = StateGraph(MessagesState).add_node("tools", ToolNode([pay])).add_edge(START, "tools").compile()
     state = graph.invoke({"messages": [AIMessage("", tool_calls=[{"name": "pay", "args": {}, "id": "1"}])]})
     assert (state["messages"][-1].text, isinstance(internals.for_the_model(""), GateRefused)) == ("['1']", True)
+
+
+def test_a_step_knows_when_it_began_and_so_does_its_copy(checkpointer):
+    seen = []
+
+    def node(state):
+        level = frame().levels[0]
+        seen.append((level.loaded_step(), level.edited_step_began(), level.is_edited and level.writes_before_edit()))
+        raise LookupError
+
+    graph = chain(node, checkpointer=checkpointer)
+    for given in (ORDER, None, "an edit"):
+        if given == "an edit":
+            began = datetime.fromisoformat(graph.get_state(thread()).created_at).timestamp()
+            graph.update_state(thread(), {"amount": 1})
+        with pytest.raises(LookupError):
+            graph.invoke(ORDER if given is ORDER else None, thread())
+    first, (resumed, *no_copy), (_, copied, writes) = seen
+    assert (first, resumed.began, no_copy) == ((None, None, False), began, [None, False])
+    assert copied == pytest.approx(began, abs=1) and [it.error for it in internals.saved_tasks(writes).values()] != [
+        None
+    ]
 
 
 def test_a_guard_in_a_router_runs_when_the_state_is_edited(far, ledger, checkpointer):

@@ -1,9 +1,10 @@
-"""The rules of the replay and of `recover`, each with the edit that takes it out, and a seed or program to show it."""
+"""The rules about LangGraph, each with the edit that takes it out, and a seed or a program to show it."""
 
-from guardednodes._langgraph import internals, node_guard
+from guardednodes._guard import selectors
+from guardednodes._langgraph import flag_owner, internals, misuse, node_guard, tries
 from guardednodes._langgraph.replay import alone, faithful, once, positions, task, trace
 from guardednodes._langgraph.resume import plain, position, settings
-from guardednodes._protocol import attempt
+from guardednodes._protocol import attempt, policy, reports, visit
 
 from .spec import Ask, Effect, Guarded, Program
 
@@ -56,4 +57,18 @@ RULES = {
     "recover needs the run's context": (settings.arguments_for, "_require_context(at, run, context)", "pass", 335),
     "recover needs the run's config": (settings._find, "digest(value, at.thread) == wanted", "True", 203),
     "recover resumes after a timeout": (plain._failed_by_itself, "any(is_a_cause)", "False", 29081),
+}
+
+# The same for `generate_mistake`.
+CHECKS = {
+    "a flag covers one input": (flag_owner.require_own, "    if is_stale:", "    if False:", 9),
+    "a retry with no ledger is a doubt": (tries._try, "if earlier and not (", "if False and not (", 27),
+    "a changed request is a conflict": (visit._rounds, "changed = taken and", "changed = False and", 1),
+    "a key function is asked twice": (selectors.KeySelector.parts_so_far, "!= parts", "is None", 2),
+    "a send that read no key is not sent again": (reports.change_for, "if is_unsettled and", "if False and", 3),
+    "nor is one from before dedupes_for": (attempt.resend_by, 'SENDS.read(record) != "keyed"', "False", 22),
+    "a cache is refused": (misuse.checked, "if level.is_cached", "if False", 5),
+    "two functions with one name are refused": (misuse.checked, "if id is not None and", "if False and", 6),
+    "a result is its owner's": (policy.Visit.may_see, "self.own_threads is None", "True", 7),
+    "a younger ledger stops a resume": (visit._require_older_ledger, "if is_younger and", "if False and", 8),
 }

@@ -7,7 +7,7 @@ from . import spec
 from .check import check
 from .generate import generate
 from .mistakes import generate_mistake
-from .planted import RULES
+from .planted import CHECKS, RULES
 from .play import Difference
 from .shrink import difference_in, report, shrink
 from .spec import Effect, Guarded, InTask, Plain, Program, Sub
@@ -25,10 +25,11 @@ def test_programs_from_fixed_seeds(make, first):
             pytest.fail(report(seed, *shrink(program, difference)), pytrace=False)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", RULES | CHECKS)
 def test_a_program_differs_without_this_rule(rule, monkeypatch):
-    *edit, seed = RULES[rule]
-    check(program := generate(seed) if isinstance(seed, int) else seed)
+    *edit, seed = (RULES | CHECKS)[rule]
+    make = generate if rule in RULES else generate_mistake
+    check(program := make(seed) if isinstance(seed, int) else seed)
     plant(monkeypatch, *edit)
     assert difference_in(program, tries=10)
 
