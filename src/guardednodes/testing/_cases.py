@@ -123,7 +123,7 @@ class Bench:
     def against_itself(self) -> Case | None:
         """The clean run as a case, if it seems to do one thing twice."""
         clean = self._clean
-        if items := doubled(clean.wanted, clean.story.start or EMPTY):
+        if items := doubled(clean.wanted, clean.story.start or EMPTY, clean.makers.copies):
             item, count = items[0]
             actor, did = advice.maker_of(clean, [item]), f"adds {item[1]} to the world"
         elif steps := clean.makers.repeated_steps():

@@ -92,19 +92,19 @@ class Delivery:
             if job.raises and ending.how == "finished" and job.script is None:
                 ending.how, ending.detail = "raised", f"it finished, but raises={job.raises!r} was expected"
 
-    def _look(self, actors: set[Actor]) -> None:
+    def _look(self, actors: list[Actor]) -> None:
         """A world in the folder is read here, since a SQLite file that is open in the parent is not safe in a fork.
 
         One that is elsewhere may be in the parent's memory, of which this process has only an old copy.
         """
-        suspects = frozenset(actors - self.job.idle)
+        suspects = frozenset(actors) - self.job.idle
         if not self.is_watched or (actors and not suspects):
             return
         if not self.job.is_in_folder:
-            self._line.ask(Moment(suspects, None))
+            self._line.ask(Moment(suspects, len(actors), None))
             return
         with contextlib.suppress(Exception):  # a world that is half made may not be readable
-            self._line.tell(Moment(suspects, tally(self.job.observe(self.site.folder))))
+            self._line.tell(Moment(suspects, len(actors), tally(self.job.observe(self.site.folder))))
 
     @contextlib.contextmanager
     def _graph(self) -> Iterator[None]:
@@ -154,12 +154,12 @@ class Delivery:
         """The thread's checkpoint then, and the nodes that had asked something. The world's first worker runs them."""
         if not (file := self.site.scratch / "start").exists():
             if self.job.earlier and self.job.script is None:
-                self._look(set())
+                self._look([])
             for input in self.job.earlier:
                 self._run_to_end(input, self._config, 0)
             _write(file, [self._checkpoint() if self.job.earlier else None, _read(self.site.scratch / "asked")])
             if self.job.script is None:
-                self._look(set())
+                self._look([])
         checkpoint, asked = _read(file)
         return checkpoint, asked
 

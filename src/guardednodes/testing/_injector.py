@@ -19,7 +19,6 @@ from guardednodes import LedgerError
 
 from .._drivers import scope
 from .._langgraph import internals
-from .._model.changes import Change
 from .._model.errors import is_control_flow
 from .._model.machines import Event
 from .._model.text import summary
@@ -69,8 +68,8 @@ class _Open(NamedTuple):
 class Injector(BaseCallbackHandler):
     """It follows nodes and tools through LangGraph's callbacks, and guards through the drivers' hook.
 
-    `look` is called with the actors that have been running, whenever those change. `keyless` names the effects that
-    do not read their key.
+    `look` is called with the actor of each call that has been running, whenever those change. `keyless` names the
+    effects that do not read their key.
     """
 
     raise_error = True
@@ -82,7 +81,7 @@ class Injector(BaseCallbackHandler):
         strikes: Sequence[Strike],
         hurry: Hurry,
         late_send: LateSend,
-        look: Callable[[set[Actor]], None],
+        look: Callable[[list[Actor]], None],
         lockstep: Lockstep | None,
         keyless: Collection[str],
     ) -> None:
@@ -181,7 +180,7 @@ class Injector(BaseCallbackHandler):
         actor = Actor(_current_node(), record.name, "ledger")
         self._enter(id(op), Place(f"{record.name} {op.step}", "write", actor), _current_run())
         if events[0] is Event.INTENT:
-            self._note(record.name, "requested", _request_in(op.changes[0]))
+            self._note(record.name, "requested", op.changes[0].fields.get("fingerprint"))
         if fact := "sent" if events[0] is Event.INTENT else _FACTS.get(events[0]):
             is_early = fact == "denied" and self._late_send.is_under_way
             self._note(record.name, "denied early" if is_early else fact, record.id)
@@ -191,14 +190,14 @@ class Injector(BaseCallbackHandler):
         if op.not_applied is None:  # there was no intent to tell of it
             sent = op.transaction.intent.old.id if op.transaction else op.key
             self._note(op.name, "sent", sent)
-            self._note(op.name, "requested", _request_in(op.transaction.intent) if op.transaction else sent)
         function = self._late_send.ahead_of(op).function
         if op.transaction:
+            self._note(op.name, "requested", op.transaction.intent.fields.get("fingerprint"))
             function = functools.partial(_followed_by, function, functools.partial(self._pass_commit, actor))
 
         def send() -> Any:
             if place and self._is_due(place, LATE_LANDING):
-                self._late_send.hold(function, functools.partial(self._look, {actor}))
+                self._late_send.hold(function, functools.partial(self._look, [actor]))
                 if op.key_use:  # a real send reads its key before it times out
                     op.key_use.was_read = op.name not in self._keyless
                 raise no_reply(TimeoutError, place, op.not_applied)
@@ -258,7 +257,7 @@ class Injector(BaseCallbackHandler):
         if place.kind not in ("write", "commit") and not scope.open_transaction():
             running = {run: it for run, it in self._open.items() if it.place.kind != "write"}
             outer = {it.within for it in running.values()}
-            if actors := {it.place.actor for run, it in running.items() if run not in outer}:
+            if actors := [it.place.actor for run, it in running.items() if run not in outer]:
                 self._look(actors)
 
     def _is_due(self, place: Place, *faults: str) -> bool:
@@ -296,10 +295,6 @@ def _followed_by(function: Callable[[], Any], then: Callable[[], None]) -> Any:
         return later(result)
     then()
     return result
-
-
-def _request_in(intent: Change) -> str:
-    return intent.fields.get("fingerprint") or intent.old.id
 
 
 def _level(op: Act) -> Level:

@@ -11,8 +11,8 @@ from ._faults import Actor, Place, Strike
 from ._worlds import EMPTY, Part, Tally, differences
 
 # "refused" is a refusal of a send that did land. "denied" and "confirmed" are verdicts of `reconcile`. "requested"
-# has the fingerprint of what was sent, or its key if that is all there is. "keyless" is an effect that ended without
-# reading its key.
+# has the fingerprint of what was sent, or None for an empty request. "keyless" is an effect that ended without reading
+# its key.
 Fact = (
     Literal["sent", "resent", "refused", "skipped", "replayed", "undone", "doubted", "settled", "conflict"]
     | Literal["denied", "denied early", "confirmed", "no verdict", "requested", "keyless"]
@@ -40,6 +40,7 @@ class Moment(NamedTuple):
     """The world, and who may have changed it since the last one. With none `seen`, the worker waits to be looked at."""
 
     suspects: frozenset[Actor]
+    calls: int  # how many were running, since one actor can be in several
     seen: Tally | None
 
 
@@ -82,6 +83,9 @@ class Story:
         self.runs: Counter[Actor] = Counter()
         self.facts: dict[tuple[str, Fact], set[str | None]] = defaultdict(set)  # by guard, the entries' ids
         self.node_of: dict[str, str] = {}  # by guard
+        self.copies: Counter[tuple[str, str]] = Counter()  # of an item, beyond the first that one call added
+        self.is_ambiguous = False  # the world changed while several things were running
+        self._unseen_calls = 0  # those that have run since the world could last be read
         self._changes: list[tuple[frozenset[Actor], set[Part]]] = []
         self._steps: Counter[tuple[Actor, str, Any]] = Counter()  # who moved which amount, and by how much
         self._doubted_at: dict[str, int] = {}  # by guard, how many of those changes came first
@@ -114,25 +118,27 @@ class Story:
                     self._doubted_at.setdefault(guard, len(self._changes))
                 elif fact in ("settled", "replayed", "skipped", "undone"):
                     self.doubts.pop(id, None)
-            case Moment(suspects, seen) if seen is not None:
-                self._see(suspects, seen)
+            case Moment(_, calls, None):
+                self._unseen_calls += calls
+            case Moment(suspects, calls, Tally() as seen):
+                self._see(suspects, calls, seen)
 
-    def _see(self, suspects: frozenset[Actor], seen: Tally) -> None:
+    def _see(self, suspects: frozenset[Actor], calls: int, seen: Tally) -> None:
         last = self.moments[-1] if self.moments else self.start or EMPTY
         if not suspects:
             self.start = seen
             self._steps.clear()
+            self.copies.clear()
         elif parts := differences(last, seen):
             self._changes.append((suspects, parts))
+            self.is_ambiguous |= calls > 1
+            if calls + self._unseen_calls == 1:
+                self.copies.update({item: count - 1 for item, count in (seen.items - last.items).items()})
             self._landed.update(actor.name for actor in suspects)
             for path in (part for part in parts if isinstance(part, str) and len(suspects) == 1):
                 self._steps[min(suspects), path, seen.amounts.get(path, 0) - last.amounts.get(path, 0)] += 1
         self.moments.append(seen)
-
-    @property
-    def is_ambiguous(self) -> bool:
-        """The world changed while several things were running."""
-        return any(len(suspects) > 1 for suspects, _ in self._changes)
+        self._unseen_calls = 0
 
     @property
     def undid(self) -> bool:

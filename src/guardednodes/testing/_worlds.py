@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from guardednodes import GuardConfigError
 
-_PUNCTUATION = re.compile(r"b?'(\\[nrt]|[ \[\]{}(),;=#*-])*\\n'")  # the repr of such a line
+_PUNCTUATION = re.compile(r"b?'(\\[nrt]|[ \[\]{}(),;=#*-])*'")  # the repr of such a line
 _brief = reprlib.Repr()
 _brief.maxlist = _brief.maxdict = 12
 _brief.maxstring = _brief.maxother = 200
@@ -93,9 +93,9 @@ def differences(one: Tally, other: Tally) -> set[Part]:
     return {*paths, *(one.items - other.items), *(other.items - one.items)}
 
 
-def doubled(world: Tally, start: Tally) -> list[tuple[tuple[str, str], int]]:
-    """The items that have been added more than once, and how often. A text's blank lines and brackets say nothing."""
-    added = (world.items - start.items).items()
+def doubled(world: Tally, start: Tally, copies: Counter[tuple[str, str]]) -> list[tuple[tuple[str, str], int]]:
+    """The items that were added more than once, `copies` aside, and how often. Blank lines and brackets say nothing."""
+    added = (world.items - start.items - copies).items()
     return [(item, count) for item, count in added if count > 1 and not _PUNCTUATION.fullmatch(item[1])]
 
 
