@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import queue
 import socket
 import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import psycopg
@@ -155,6 +157,39 @@ def test_an_effect_that_outlives_it_does_not_reach_the_real_ledger(far, producti
     may_end.set()
     thread.join()
     assert len(errors) == 1
+
+
+@pytest.mark.parametrize("then", [contextlib.nullcontext, testing.sandbox])
+@pytest.mark.parametrize("kind", ["timer", "thread"])
+def test_a_thread_that_first_acts_after_it_is_refused(kind, then, far, ledger):
+    charge, ended, errors = charge_node(far, ledger), threading.Event(), []
+
+    def straggle():
+        ended.wait()
+        try:
+            charge(ORDER)
+        except GuardConfigError as error:
+            errors.append(str(error))
+
+    with testing.sandbox():
+        thread = threading.Timer(0, straggle) if kind == "timer" else threading.Thread(target=straggle)
+        thread.daemon = kind == "timer"
+        thread.start()
+    with then():
+        ended.set(), thread.join()
+        assert (far.effects, list(ledger.entries())) == ([], [])
+    assert "sandbox has ended" in errors[0]
+
+
+def test_workers_that_began_in_it_can_be_given_real_work_afterwards(far, ledger):
+    charge, jobs = charge_node(far, ledger), queue.Queue()
+    with ThreadPoolExecutor(1) as pool:
+        with testing.sandbox():
+            pool.submit(int).result()
+            (worker := threading.Thread(target=lambda: charge(jobs.get()), daemon=True)).start()
+        pool.submit(charge, {"order_id": "A"}).result()
+    jobs.put({"order_id": "B"}), worker.join()
+    assert [entry.status for entry in ledger.entries()] == ["done", "done"]
 
 
 def test_a_ledger_keeps_its_serializer_and_its_checks(far, tmp_path, sandbox):

@@ -6,6 +6,8 @@ import contextlib
 import functools
 import os
 import tempfile
+import threading
+import weakref
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -14,10 +16,13 @@ from guardednodes import GuardConfigError, Ledger
 
 from .._drivers import run as drivers
 from .._ledger import ledger as ledgers
+from .._ledger.backend import Backend
 from .._model.arguments import seconds
 from .._protocol.ops import Op, Sleep
 from ._children import passing_on
-from ._throwaway import Clock, Throwaway, require_database
+from ._throwaway import ENDED, Clock, Throwaway, require_database
+
+_stragglers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()  # they have outlived the sandbox that they began in
 
 
 class Sandbox:
@@ -47,18 +52,37 @@ def sandbox(database: str | os.PathLike[str] | None = None) -> Iterator[Sandbox]
             throwaway.close()
             raise GuardConfigError(f"{database} holds a ledger with entries, so it is no throwaway. Name a new file.")
         with contextlib.closing(throwaway), diverted(throwaway):
-            yield Sandbox(throwaway)
+            older = set(threading.enumerate())
+            try:
+                yield Sandbox(throwaway)
+            finally:
+                _stragglers.update(filter(_has_one_job, set(threading.enumerate()) - older))
+
+
+def _has_one_job(thread: threading.Thread) -> bool:
+    """A daemon or an executor's thread may be there to serve whoever comes later."""
+    is_executors = str(getattr(getattr(thread, "_target", None) or thread, "__module__", "")).startswith("concurrent.")
+    return isinstance(thread, threading.Timer) or not (thread.daemon or is_executors)
+
+
+def _backend_in(throwaway: Throwaway | None, real: Backend) -> Backend:
+    if threading.current_thread() in _stragglers:
+        raise GuardConfigError(ENDED)
+    if throwaway is None and (home := os.environ.get(ledgers.SANDBOX_VARIABLE)):
+        throwaway = join(home)
+    return throwaway.standing_in_for(real) if throwaway else real
 
 
 @contextlib.contextmanager
 def diverted(throwaway: Throwaway, hook: drivers.Hook | None = None) -> Iterator[None]:
-    before = ledgers.stand_in, drivers.hook
-    ledgers.stand_in, drivers.hook = throwaway.standing_in_for, hook or Hurry(throwaway.clock)
+    stand_in, usual = ledgers.stand_in, drivers.hook
+    ledgers.stand_in, drivers.hook = functools.partial(_backend_in, throwaway), hook or Hurry(throwaway.clock)
     try:
         with passing_on(throwaway.home):
             yield
     finally:
-        ledgers.stand_in, drivers.hook = before
+        ledgers.stand_in = stand_in or (functools.partial(_backend_in, None) if _stragglers else None)
+        drivers.hook = usual
 
 
 @functools.cache

@@ -28,6 +28,10 @@ from .._model.errors import GuardConfigError, is_a
 T = TypeVar("T")
 _CENTURY = 100 * 365 * 86400.0
 _SETTINGS, _CLOCK = "throwaway.json", "clock"  # the files in a throwaway's home
+ENDED = (
+    "This sandbox has ended, and its ledger is gone. Use it inside the with block, and end the threads and processes "
+    "that were started there before you leave it."
+)
 
 
 class Clock:
@@ -88,10 +92,7 @@ class Throwaway(ForkAware):
 
     def require_open(self) -> None:
         if not (self.home / _SETTINGS).exists():
-            raise GuardConfigError(
-                "This sandbox has ended, and its ledger is gone. Use it inside the with block, and end the threads "
-                "and processes that were started there before you leave it."
-            )
+            raise GuardConfigError(ENDED)
 
     def standing_in_for(self, real: Backend) -> Backend:
         """Each ledger keeps its serializer, and `ledger` takes that of the last one met that has its own."""
