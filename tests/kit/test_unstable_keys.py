@@ -62,6 +62,22 @@ def with_an_id_of_its_own(state):
     return id(state["order_id"])
 
 
+def by_tags(state):
+    tags = {state["order_id"], "shop"}
+    return ",".join(tags)
+
+
+def by_sorted_tags(state):
+    tags = list({state["order_id"], "shop"})
+    tags.sort()
+    return ",".join(tags)
+
+
+def by_length(state):
+    length = len(state["order_id"]) + 1
+    return state["order_id"], hash(length)
+
+
 def only_logs(state):
     print(RUN, id(state), hash(state["order_id"]))
     return state["order_id"]
@@ -79,6 +95,12 @@ def only_logs(state):
         (lambda state: fingerprint([STARTED, state["order_id"]]), "now()"),
         (lambda state: "-".join([BATCH, state["order_id"]]), "time()"),
         (lambda state: "-".join({state["order_id"], "shop"}), "a set"),
+        (by_tags, "a set"),
+        (lambda state: str({state["order_id"], "shop"}), "a set"),
+        (lambda state: f"order-{set(state['order_id'])}", "a set"),
+        (lambda state: "-".join(list(set(state["order_id"]))), "a set"),
+        (lambda state: "-".join(tag.lower() for tag in {state["order_id"], "shop"}), "a set"),
+        (lambda state: hash(int(RUN, 16)), "uuid4()"),
         (by_closure(), "uuid4()"),
         (by_default, "time()"),
     ],
@@ -100,6 +122,12 @@ def test_an_unstable_key_is_found(key, cause, charge):
         lambda RUN: RUN["order_id"],
         with_an_id_of_its_own,
         only_logs,
+        by_sorted_tags,
+        by_length,
+        lambda state: f"{state['order_id']}-{hash(len(state['order_id']))}",
+        lambda state: str(fingerprint({state["order_id"], "shop"})),
+        lambda state: ",".join({state["order_id"]}),
+        lambda state: str({state["amount"], 1}),
     ],
 )
 def test_a_stable_key_is_not(key, charge):

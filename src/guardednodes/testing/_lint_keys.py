@@ -20,7 +20,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from .._guard.guard import Guard
 from ._source import Definition, definition_of, fields_in, functions_of, module_syntax, nodes_in, plain, returned_by
@@ -35,11 +35,14 @@ _CONVERSION = re.compile(
     r"str|repr|int|float|abs|hex|tuple|join|encode|decode|lower|upper|isoformat|timestamp|dumps"
     r"|md5|sha\d+|blake2.|crc32|(hex)?digest|uuid[35]|fingerprint|idempotency_key"
 )
+_IN_ORDER = ("str", "repr", "tuple", "join")
+_NUMBERS = (int, float, uuid.UUID)
 
 
 class _Cause(NamedTuple):
     text: str
     is_clock: bool = False  # so a part of it, such as the date, may be stable
+    is_set: bool = False  # and still one, which does no harm until it is put in order
 
 
 class _Scope(NamedTuple):
@@ -47,7 +50,7 @@ class _Scope(NamedTuple):
 
     blocks: tuple[ast.AST, ...]
     values: Mapping[str, Any]  # its globals and its closure
-    numbers: Collection[str]  # the state's fields that hold a number or a UUID, whose hash is the same everywhere
+    numbers: Collection[str]  # the state's fields that hold numbers or UUIDs, whose hash is the same everywhere
     runs_once: bool = False  # at import, or as the graph is built
     depth: int = 0
 
@@ -63,7 +66,7 @@ class _Scope(NamedTuple):
 
 
 def key_problems(guard: Guard, builder: Any) -> Iterator[tuple[str, str]]:
-    if guard.key and (cause := next(_causes_in_key(guard, builder), None)):
+    if guard.key and (cause := next((it for it in _causes_in_key(guard, builder) if not it.is_set), None)):
         yield (
             "unstable-key",
             f"Its key is made with {cause.text}, which differs in another process, so a restart acts again. Build it "
@@ -74,13 +77,17 @@ def key_problems(guard: Guard, builder: Any) -> Iterator[tuple[str, str]]:
 def _causes_in_key(guard: Guard, builder: Any) -> Iterator[_Cause]:
     """In its key function, or in what a node writes to one of its key's fields."""
     assert guard.key is not None
-    numbers = [name for name, channel in builder.channels.items() if channel.ValueType in (int, float, uuid.UUID)]
+    numbers = [name for name, channel in builder.channels.items() if _holds_numbers(channel.ValueType)]
     for value, scope in _results(plain(guard.key.function), _Scope((), {}, numbers)):
         yield from _causes(value, scope)
     for spec in builder.nodes.values() if guard.key.fields else ():
         for function in functions_of(spec.runnable):
             for update, scope in _results(function, _Scope((), {}, numbers)):
                 yield from _in_any((value for field, value in fields_in(update) if field in guard.key.fields), scope)
+
+
+def _holds_numbers(kind: Any) -> bool:
+    return all(it in (*_NUMBERS, ...) for it in get_args(kind) or [kind])
 
 
 def _results(function: FunctionType | None, caller: _Scope) -> Iterator[tuple[ast.expr, _Scope]]:
@@ -105,6 +112,8 @@ def _causes(value: ast.expr, scope: _Scope) -> Iterator[_Cause]:
     match value:
         case _ if scope.depth > _DEPTH:
             return
+        case _ if _is_unordered(value, scope):
+            yield _Cause("the order of a set", is_set=True)
         case ast.Name(name):
             yield from _of_name(name, scope)
         case ast.Call():
@@ -115,29 +124,42 @@ def _causes(value: ast.expr, scope: _Scope) -> Iterator[_Cause]:
             yield from _causes(inner, scope)
         case ast.FormattedValue(inner) | ast.Subscript(inner, ast.Slice()):
             yield from (cause for cause in _causes(inner, scope) if not cause.is_clock)
-        case ast.BinOp(left, ast.Add() | ast.Mult() | ast.Mod() | ast.BitAnd() | ast.BitXor(), right):
+        case ast.BinOp(left, ast.Add() | ast.Mult() | ast.Mod() | ast.BitAnd() | ast.BitOr() | ast.BitXor(), right):
             yield from _in_any([left, right], scope)
-        case ast.Tuple(parts) | ast.List(parts) | ast.JoinedStr(parts):
+        case ast.Tuple(parts) | ast.List(parts):
             yield from _in_any(parts, scope)
+        case ast.JoinedStr(parts):
+            yield from (cause._replace(is_set=False) for cause in _in_any(parts, scope))
 
 
 def _of_call(call: ast.Call, scope: _Scope) -> Iterator[_Cause]:
     called, owner = _value_of(call.func, scope), getattr(call.func, "value", None)
     name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
     if called is hash and call.args and _is_number(call.args[0], scope):
-        return
-    if called is hash or called is id or called is os.getpid:
+        yield from _in_any(call.args, scope)
+    elif called is hash or called is id or called is os.getpid:
         yield _Cause(f"{called.__name__}()")
     elif type(called) in (FunctionType, BuiltinFunctionType, MethodType) and called in (*_CLOCKS, *_RANDOM):
         if scope.runs_once:  # one that is called for each visit shows itself in any run
             yield _Cause(f"a {called.__name__}() that is called once, at start-up", called in _CLOCKS)
-    elif name == "join" and call.args and _is_set(call.args[0], scope):
-        yield _Cause("the order of a set")
     elif _CONVERSION.fullmatch(name):
-        yield from _in_any([*([owner] if owner else []), *call.args], scope)
+        causes = _in_any([*([owner] if owner else []), *call.args], scope)
+        yield from (it._replace(is_set=False) for it in causes if name in _IN_ORDER or not it.is_set)
+        if name in _IN_ORDER:
+            yield from (it._replace(is_set=False) for it in _in_any(_sources(call.args), scope) if it.is_set)
     elif type(called) is FunctionType:
         for value, inside in _results(called, scope):
             yield from _causes(value, inside)
+
+
+def _sources(values: Iterable[ast.expr]) -> Iterator[ast.expr]:
+    """What each list is made from, there and then. One that has a name may have been sorted since."""
+    for value in values:
+        match value:
+            case ast.Call(ast.Name("list"), [source]) | ast.Call(ast.Name("map"), [_, source]):
+                yield source
+            case ast.ListComp(_, loops) | ast.GeneratorExp(_, loops):
+                yield from (loop.iter for loop in loops)
 
 
 def _is_number(value: ast.expr, scope: _Scope) -> bool:
@@ -146,12 +168,29 @@ def _is_number(value: ast.expr, scope: _Scope) -> bool:
             return field in scope.numbers
         case ast.Tuple(parts):
             return all(_is_number(part, scope) for part in parts)
+        case ast.BinOp(left, _, right):
+            return _is_number(left, scope) and _is_number(right, scope)
+        case ast.Call(function):
+            return any(_value_of(function, scope) is it for it in (*_NUMBERS, len, ord, round, sum))
+        case ast.Name(name) if scope.depth <= _DEPTH and (bindings := set(_bindings(name, scope.blocks[-1]))):
+            given = [it for it in nodes_in(scope.blocks[-1]) if isinstance(it, ast.Assign) and bindings & {*it.targets}]
+            deeper = scope._replace(depth=scope.depth + 1)
+            return len(given) == len(bindings) and all(_is_number(it.value, deeper) for it in given)
     return isinstance(value, ast.Constant) and isinstance(value.value, int)
 
 
-def _is_set(value: ast.expr, scope: _Scope) -> bool:
-    made_by = _value_of(value.func, scope) if isinstance(value, ast.Call) else None
-    return isinstance(value, ast.Set | ast.SetComp) or made_by is set or made_by is frozenset
+def _is_unordered(value: ast.expr, scope: _Scope) -> bool:
+    """A set, unless it plainly has one member or only numbers."""
+    match value:
+        case ast.Set([only]) if not isinstance(only, ast.Starred):
+            return False
+        case ast.Set(members):
+            return not all(_is_number(it, scope) for it in members)
+        case ast.SetComp(member):
+            return not _is_number(member, scope)
+        case ast.Call(function, given) if any(_value_of(function, scope) is it for it in (set, frozenset)):
+            return not (given and _is_number(given[0], scope))
+    return False
 
 
 def _value_of(value: ast.expr, scope: _Scope) -> Any:
@@ -174,8 +213,8 @@ def _of_name(name: str, scope: _Scope) -> Iterator[_Cause]:
         return
     for level, block in reversed(list(enumerate(scope.blocks))):
         if bindings := list(_bindings(name, block)):
-            causes = [next(_of_binding(it, block, scope.outer(level)), None) for it in bindings]
-            yield from filter(None, causes if all(causes) else ())
+            causes = [dict.fromkeys(_of_binding(it, block, scope.outer(level))) for it in bindings]
+            yield from (cause for found in causes if all(causes) for cause in found)
             return
 
 
