@@ -1,14 +1,20 @@
 import contextlib
+import cProfile
 import itertools
 import os
+import pstats
 import socket
 import sqlite3
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
+from langgraph.runtime import Runtime
+from langgraph.store.base import PutOp
+from langgraph.store.memory import InMemoryStore
 from support.shop import charge_node
 
 from guardednodes import GuardConfigError
@@ -101,3 +107,52 @@ def test_a_postgres_connection_and_work_handed_to_an_old_pool_are_seen(mode, pos
     with ThreadPoolExecutor(1, "shop") as pool, pytest.raises(AssertionError, match="writes the file"):
         pool.submit(int).result()
         assert_pure(lambda state: pool.submit((tmp_path / "x").write_text, "").result(), STATE)
+
+
+def test_a_store_that_it_is_given_may_only_be_read():
+    async def puts(state, store):
+        await store.aput(("shop",), "B", {})
+
+    (store := InMemoryStore()).put(("shop",), "A", {"n": 1})
+    assert_pure(lambda state, store: store.get(("shop",), "A").value, STATE, store=store)
+    for node, given in [
+        (lambda state, store: store.put(("shop",), "B", {}), {"store": store}),
+        (lambda state, store: store.batch([PutOp(("shop",), "B", {})]), {"store": store}),
+        (lambda state, runtime: runtime.store.delete(("shop",), "A"), {"runtime": Runtime(store=store)}),
+        (puts, {"store": store}),
+    ]:
+        with pytest.raises(AssertionError, match=r"store.*allow='mutation'"):
+            assert_pure(node, STATE, **given)
+    assert [item.key for item in store.search(("shop",))] == ["A"]
+    assert_pure(puts, STATE, allow=["mutation"], store=store)
+
+
+def test_a_profiler_goes_on_afterwards():
+    def afterwards():
+        pass
+
+    with cProfile.Profile() as profile:
+        assert_pure(lambda state: {}, STATE)
+        afterwards()
+    assert "afterwards" in pstats.Stats(profile).get_stats_profile().func_profiles
+
+
+def test_watching_loses_no_write_to_a_variable_that_threads_share():
+    def node(state):
+        total, lock = 0, threading.Lock()
+
+        def add(_):
+            nonlocal total
+            with lock:
+                total += 1
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: list(map(add, range(2000))), range(4)))
+        assert total == 8000
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        assert_pure(node, STATE)
+    finally:
+        sys.setswitchinterval(usual)

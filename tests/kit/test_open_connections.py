@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import csv
+import functools
 import gzip
 import http.server
 import logging
@@ -53,6 +54,8 @@ def rows(db):
         lambda db: db.executescript(f"SELECT 1; {INSERT}"),
         lambda db: db.execute("DELETE FROM charges"),
         lambda db: db.execute("DROP TABLE charges"),
+        lambda db: db.execute("PRAGMA user_version = 7"),
+        lambda db: functools.partial(db.execute, INSERT)(),
     ],
 )
 def test_sqlite(write, db, mode):
@@ -97,6 +100,61 @@ def test_sqlite_may_be_read_and_a_database_in_memory_may_be_the_nodes_own(db):
         return {"rows": [rows(db) for _ in db.execute("VALUES (1), (2)")]}
 
     assert_pure(node, {})
+
+
+def test_sqlite_through_a_partial_or_on_a_thread(db):
+    insert = functools.partial(db.execute, INSERT)
+
+    async def on_a_thread(state):
+        await asyncio.to_thread(insert)
+
+    for node in (lambda state: insert() and None, on_a_thread):
+        with pytest.raises(AssertionError, match="SQLite"):
+            assert_pure(node, {})
+    insert()
+    assert rows(db) == 1
+
+
+def test_a_node_may_commit_only_its_own_transaction(db):
+    def reads(state):
+        db.execute("BEGIN"), db.execute("PRAGMA user_version"), db.execute("PRAGMA table_info(charges)"), db.commit()
+
+    assert_pure(reads, {})
+    db.execute("BEGIN"), db.execute(INSERT)
+    assert_pure(lambda state: rows(db), {})
+    with pytest.raises(AssertionError, match="commits"):
+        assert_pure(lambda state: db.commit(), {})
+    db.rollback()
+    assert rows(db) == 0
+
+
+def test_aiosqlite_tells_the_nodes_own_database_from_an_open_one(db, tmp_path):
+    async def connect():
+        return await aiosqlite.connect(tmp_path / "db")
+
+    async def scratch(state):
+        async with aiosqlite.connect(":memory:") as own:
+            await own.execute("CREATE TABLE charges (id)")
+            await (await own.cursor()).execute(INSERT)
+            await own.commit()
+
+    async def writes(state):
+        await scratch(state)
+        await connection.execute(INSERT)
+
+    async def commits(state):
+        await connection.commit()
+
+    connection = asyncio.run(connect())
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: asyncio.run(connection.close()))
+        assert_pure(scratch, {}), assert_pure(commits, {})
+        with pytest.raises(AssertionError, match="SQLite"):
+            assert_pure(writes, {})
+        asyncio.run(writes({}))
+        with pytest.raises(AssertionError, match="commits"):
+            assert_pure(commits, {})
+    assert rows(db) == 0
 
 
 @pytest.fixture
@@ -218,3 +276,12 @@ def test_a_node_may_log_print_and_read_while_another_thread_writes(delay, mode, 
 
         assert_pure(mode.fn(node), {})
     assert [(tmp_path / name).read_text() for name in ("log", "books")] == ["priced\n" * 2, "theirs"]
+
+
+def test_a_nodes_own_database_keeps_its_authorizer():
+    def node(state):
+        with contextlib.closing(sqlite3.connect(":memory:")) as own, pytest.raises(sqlite3.DatabaseError):
+            own.set_authorizer(lambda *what: sqlite3.SQLITE_DENY)
+            own.execute("SELECT 1")
+
+    assert_pure(node, {})

@@ -11,17 +11,23 @@ import inspect
 import re
 import sqlite3
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from types import BuiltinMethodType, FrameType
 from typing import Any
 from unittest import mock
 
+from langgraph.store.base import BaseStore, PutOp
+
 from ._watch import Watch, forbidding
 
-_SQLITE_CALLS = ("execute", "executemany", "executescript")
+_SQLITE_CALLS = ("execute", "executemany", "executescript", "commit")
+_SQLITE_STORED = ("user_version", "application_id", "schema_version")  # the pragmas that are values in the file
+_COMMITS = "commits rows that were pending in an open SQLite database"
 _SQLITE_ROWS = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _SQLITE_SCHEMA = {
     code for name, code in vars(sqlite3).items() if re.fullmatch(r"SQLITE_(CREATE|DROP|ALTER)_(?!TEMP)\w+", name)
 }
+_STORE_CALLS = ("put", "aput", "delete", "adelete", "batch", "abatch")
 _QUOTED = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\$(\w*)\$.*?\$\1\$""", re.DOTALL)
 _QUERY = re.compile(r"[\s(]*(select|with|values|table)\b")
 _HARMLESS = re.compile(
@@ -33,30 +39,74 @@ _CHANGES = re.compile(r"\b(insert\s+(or\s+\w+\s+)?into|delete\s+from|merge\s+int
 _NEEDS_ITS_TRANSACTION = re.compile(r"\bfor\s+(update|share|no\s+key|key)\b|\bset_config\b")
 
 
-def follow_sqlite(event: str, function: Any) -> None:
-    """Given a profiler's events for C functions, keep an authorizer on a connection while the node runs SQL on it."""
-    owner = getattr(function, "__self__", None)
-    if not issubclass(type(owner), sqlite3.Connection | sqlite3.Cursor) or function.__name__ not in _SQLITE_CALLS:
+def follow_sqlite(frame: FrameType, event: str, function: Any) -> None:
+    """Given a profiler's events, put an authorizer on each connection that the node calls, or that its code names.
+
+    A call from C, as by a partial, is no event. Each one that is renews the authorizer, to expire prepared statements.
+    """
+    if event == "call" and frame.f_code.co_flags & inspect.CO_OPTIMIZED:  # a function's
+        values = [*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
+    elif event == "c_call" and getattr(function, "__name__", "") in _SQLITE_CALLS:
+        values = [function]
+    else:
         return
-    connection: Any = owner.connection if isinstance(owner, sqlite3.Cursor) else owner
-    if (watch := forbidding("files")) and connection not in watch.own_databases:
-        with contextlib.suppress(sqlite3.ProgrammingError):  # it is closed, or another thread's, as the call will say
-            connection.set_authorizer(functools.partial(_authorize, watch) if event == "c_call" else None)
+    for connection in filter(None, map(_connection_of, values)):
+        watch = forbidding("files")
+        if watch and connection not in watch.own_databases and (event == "c_call" or connection not in watch.databases):
+            with contextlib.suppress(sqlite3.ProgrammingError):  # it is closed, or another thread's, as a call will say
+                connection.set_authorizer(functools.partial(_authorize, connection))
+                _was_pending(watch, connection)
 
 
-def _authorize(watch: Watch, action: int, name: str | None, detail: str | None, database: str | None, _: Any) -> int:
+def release_sqlite(watch: Watch) -> None:
+    """An authorizer on another thread's connection has to stay, and permits all."""
+    for connection in list(watch.databases):
+        with contextlib.suppress(sqlite3.ProgrammingError):
+            connection.set_authorizer(None)
+
+
+def _connection_of(value: Any) -> sqlite3.Connection | None:
+    """Only types are asked about, since a lazy proxy may do anything when it is touched."""
+    if (kind := type(value)) is functools.partial:
+        return next(filter(None, map(_connection_of, (value.func, *value.args))), None)
+    if kind is BuiltinMethodType:
+        return _connection_of(value.__self__)
+    if issubclass(kind, sqlite3.Cursor):
+        return _connection_of(value.connection)
+    return value if issubclass(kind, sqlite3.Connection) else None
+
+
+def _was_pending(watch: Watch, connection: sqlite3.Connection) -> bool:
+    """When the node first met it. With `autocommit=False` a transaction is always open, which shows nothing."""
+    is_pending = connection.in_transaction and getattr(connection, "autocommit", None) is not False
+    return watch.databases.setdefault(connection, is_pending and connection.total_changes > 0)
+
+
+def _authorize(connection: Any, action: int, name: str | None, detail: str | None, database: str | None, _: Any) -> int:
     """Even a read of a virtual table asks to update SQLite's own, so a change of schema is told by its action."""
+    if (watch := forbidding("files")) is None:
+        return sqlite3.SQLITE_OK
     is_row = action in _SQLITE_ROWS and database != "temp" and not str(name).startswith("sqlite_")
-    if is_row or action in _SQLITE_SCHEMA:
+    is_stored = action == sqlite3.SQLITE_PRAGMA and str(name).lower() in _SQLITE_STORED and detail is not None
+    if is_row or is_stored or action in _SQLITE_SCHEMA:
         watch.note("files", f"changes {name!r} in an open SQLite database")
-        return sqlite3.SQLITE_DENY
-    return sqlite3.SQLITE_OK
+    elif (action, name) == (sqlite3.SQLITE_TRANSACTION, "COMMIT") and watch.databases.get(connection):
+        watch.note("files", _COMMITS)
+    else:
+        return sqlite3.SQLITE_OK
+    return sqlite3.SQLITE_DENY
 
 
 @contextlib.contextmanager
-def drivers_watched() -> Iterator[None]:
-    """Wrap the methods of psycopg and aiosqlite, if they are loaded. aiosqlite's SQL runs on a thread of its own."""
+def drivers_watched(arguments: Collection[object]) -> Iterator[None]:
+    """Wrap the methods of psycopg and aiosqlite, if they are loaded, and of the stores in the node's `arguments`.
+
+    aiosqlite's SQL runs on a thread of its own.
+    """
     methods: list[tuple[type, str, Callable[..., Any]]] = []
+    for store in (getattr(it, "store", it) for it in arguments):
+        if isinstance(store, BaseStore):
+            methods += [(type(store), name, functools.partial(_on_store, store)) for name in _STORE_CALLS]
     if psycopg := sys.modules.get("psycopg"):
         names = ("execute", "executemany", "copy", "stream")
         methods += [(kind, name, _on_postgres) for kind in (psycopg.Cursor, psycopg.AsyncCursor) for name in names]
@@ -92,9 +142,22 @@ def _writes(sql: str) -> bool:
 
 
 @contextlib.contextmanager
+def _on_store(store: BaseStore, owner: BaseStore, method: str, first: Any) -> Iterator[None]:
+    writes = not method.endswith("batch") or (isinstance(first, Collection) and PutOp in map(type, first))
+    if writes and owner is store and (watch := forbidding("mutation")):
+        raise watch.stop("mutation", f"changes the store that it is given, with {method}()")
+    yield
+
+
+@contextlib.contextmanager
 def _on_aiosqlite(owner: Any, method: str, sql: str) -> Iterator[None]:
-    if (watch := forbidding("files")) and not watch.own_databases and _writes(sql):
-        raise watch.stop("files", f"runs {sql!r:.80} on an open SQLite database")
+    while not isinstance(owner, sqlite3.Connection):  # a cursor has its connection there, and that has SQLite's
+        owner = owner._conn
+    if (watch := forbidding("files")) and owner not in watch.own_databases:
+        if _was_pending(watch, owner) and method == "commit":
+            raise watch.stop("files", _COMMITS)
+        if _writes(sql):
+            raise watch.stop("files", f"runs {sql!r:.80} on an open SQLite database")
     yield
 
 

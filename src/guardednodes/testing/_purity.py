@@ -19,7 +19,7 @@ from guardednodes import GuardConfigError, ImpureNode, pure_node
 from .._drivers.run import drive
 from .._langgraph.replay import trace
 from .._protocol.ops import Call, Steps, is_async
-from ._open_databases import drivers_watched, follow_sqlite
+from ._open_databases import drivers_watched, follow_sqlite, release_sqlite
 from ._open_files import files_watched
 from ._open_sockets import sockets_watched
 from ._watch import Allowance, Watch, forbidding, handed_on, package_of, watching
@@ -58,7 +58,7 @@ def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allow
         given, watch = copy.deepcopy(state), Watch(allowed)
         steps = _call(functools.partial(wrapped, given, **kwargs), is_async(wrapped))
         try:
-            with _watched(watch):
+            with _watched(watch, kwargs.values()):
                 results.append(drive(steps, None, trace.ask))
         except ImpureNode as error:
             watch.offences.append(f"reaches a guarded effect ({error})")
@@ -78,7 +78,7 @@ def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allow
 
 
 @contextlib.contextmanager
-def _watched(watch: Watch) -> Iterator[None]:
+def _watched(watch: Watch, arguments: Collection[object]) -> Iterator[None]:
     """The profiler is also set in new threads, and for the work that is handed to a pool's old ones."""
     submit, thread_profiler = ThreadPoolExecutor.submit, threading.getprofile()
 
@@ -88,7 +88,8 @@ def _watched(watch: Watch) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         flush_files = stack.enter_context(files_watched())
         stack.enter_context(sockets_watched())
-        stack.enter_context(drivers_watched())
+        stack.enter_context(drivers_watched(arguments))
+        stack.callback(release_sqlite, watch)
         stack.enter_context(mock.patch.object(ThreadPoolExecutor, "submit", submit_profiled))
         stack.enter_context(watching(watch))
         stack.callback(flush_files)
@@ -100,12 +101,14 @@ def _watched(watch: Watch) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _profiled() -> Iterator[None]:
-    profiler = sys.getprofile()
+    profiler: Any = sys.getprofile()
     sys.setprofile(_profile)
     try:
         yield
     finally:
-        sys.setprofile(profiler)
+        sys.setprofile(profiler if callable(profiler) else None)
+        if not callable(profiler) and hasattr(profiler, "enable"):  # cProfile's, which only it can put back
+            profiler.enable()
 
 
 def _call(function: Callable[[], Any], awaits: bool) -> Steps[Any]:
@@ -130,10 +133,11 @@ def _listen() -> None:
 
 def _profile(frame: FrameType, event: str, arg: object) -> None:
     """sqlite3's statements and these drivers' connections raise no audit event."""
-    if event.startswith("c_"):
-        follow_sqlite(event, arg)
-    elif event == "call" and frame.f_code.co_name == "connect" and package_of(frame) in ("psycopg", "psycopg2"):
+    follow_sqlite(frame, event, arg)
+    if event == "call" and frame.f_code.co_name == "connect" and package_of(frame) in ("psycopg", "psycopg2"):
         _audit("socket.connect", (None, "Postgres"))
+    if event == "call":  # before 3.13, locals that were read are written back, so they must not be out of date
+        frame.f_locals  # noqa: B018
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:

@@ -23,6 +23,7 @@ class Watch:
     )  # they were here first
     offences: list[str] = field(default_factory=list)
     own_databases: list[object] = field(default_factory=list)  # the SQLite connections that the node has opened
+    databases: dict[Any, bool] = field(default_factory=dict)  # the others that it has met, and if rows were pending
 
     def note(self, kind: Allowance, what: str) -> None:
         self.offences.append(f"{what} (allow={kind!r} permits it)")
