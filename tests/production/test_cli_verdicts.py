@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shlex
 import sys
 
 import pytest
@@ -126,11 +127,11 @@ def test_a_sheet_as_a_spreadsheet_saves_it_gives_the_same_result(how, cli, resol
 
 @on_sqlite
 def test_columns_of_the_users_own_are_named_and_ignored(cli, resolve, ledger):
-    own = ["Notes", "notes", "date", "paid", "order id", "seen by", "region"]
+    own = ["Notes", "notes", "date", "paid", "order id", "seen by", "region", "sent"]
     header, *rows = filled_in(cli).splitlines()
     shown = resolve("\n".join([",".join([*own, header]), *("asked Sam," * len(own) + row for row in rows)]))
     assert outcomes(ledger) == SETTLED
-    assert "Ignored: 'notes', 'date', 'paid', 'order id', 'seen by', 'region'." in shown
+    assert "Ignored: 'notes', 'date', 'paid', 'order id', 'seen by', 'region', 'sent'." in shown
 
 
 @on_sqlite
@@ -152,6 +153,12 @@ def test_one_bad_line_is_named_and_nothing_is_changed(resolve, ledger):
         (good + f"{B},not_applied,{{}}", "line 3: it has an update, which goes only with"),
         (good + f"{B},,{{}}", "line 3: it has an update, which goes only with"),
         (good + f"{B},applied,{{“receipt”: 1}}", "line 3: its update is not JSON"),
+        (good + f"{B},applied,{{“receipt”: 1}}", "straight quotes"),
+        (good + f'{B},applied,"{{""receipt"":\xa01}}"', "character 12 is a no-break space"),
+        (f'id,verdict,result\n{A},applied,"{{""receipt"": 1}}"', "line 2: 'result' holds JSON"),
+        (as_json + json.dumps({"id": B, "verdict": "applied", "result": RECEIPT}), "line 3: 'result' holds JSON"),
+        (f"id,verdict,seen,sene\n{A},applied,{before[0].seen},0123456789ab", "'sene' looks like 'seen'"),
+        (f"id,verdict,seen,sene\n{A},applied,,1.23E+11", "'sene' looks like 'seen'"),
         (good + f"{B},applied,7", "line 3: "),
         (good + f"{B},applied,,1.23E+11", "line 3: "),
         (good + f"{B},applied,,,more", "line 3: it has a cell under no column"),
@@ -210,3 +217,18 @@ def test_no_exported_cell_is_taken_for_a_formula_a_number_or_a_date(cli, ledger)
     assert exported.isascii() and not {";", "\t"} & set(exported)
     for row in csv.DictReader(io.StringIO(exported)):
         assert all(row[name][0] in "'[" or row[name][0].isalpha() for name in ("seen", "name", "parts", "threads"))
+
+
+@on_sqlite
+def test_json_in_the_users_own_column_is_ignored_beside_an_update_column(resolve):
+    assert "Settled 1" in resolve(f'id,verdict,update,result\n{A},applied,,"{{""receipt"": 1}}"')
+
+
+@on_sqlite
+def test_applied_with_no_json_says_so_and_how_to_give_a_result(cli, charge, ledger):
+    shown = cli("resolve", A, "--applied", "--reason", "looked")
+    assert "No result was recorded" in shown
+    cli(*(json.dumps(RECEIPT) if word == "JSON" else word for word in shlex.split(shown.split("`")[1])[1:]))
+    assert ledger.get(A).update == RECEIPT
+    assert "No result" not in cli("resolve", B, "--applied", json.dumps(RECEIPT), "--reason", "looked")
+    assert "No result" not in cli("resolve", C, "--not-applied", "--reason", "looked")

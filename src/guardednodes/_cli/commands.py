@@ -6,7 +6,7 @@ import dataclasses
 import json
 from argparse import Namespace
 
-from guardednodes import Entry, Ledger, LedgerError, sweep
+from guardednodes import Applied, Entry, Ledger, LedgerError, sweep
 
 from . import output, sheet
 from .arguments import ledger_in, load
@@ -47,7 +47,16 @@ def resolve(args: Namespace) -> int:
     job = f"thread {', '.join(threads)}" if threads else "its job"
     then = f" Resume {job} to go on." if threads or not dismissed else ""
     how = "amended" if "amends" in entry.history[-1] else f"settled as {entry.status}"
-    return _changed(args, entry, f"is {how}.{then}")
+    return _changed(args, entry, f"is {how}.{_on_no_result(entry, args.verdict)}{then}")
+
+
+def _on_no_result(entry: Entry, verdict: object) -> str:
+    """Nothing reads the result of an undo or the like."""
+    is_follow_up = entry.name.endswith((":undo", ":discard", ":promote"))
+    if verdict != Applied({}) or entry.status != "done" or entry.update or is_follow_up:
+        return ""
+    command = f"guardednodes resolve {entry.id} --seen {entry.seen} --applied JSON --reason 'its result'"
+    return f" No result was recorded. If the job needs one, first run `{command}` on this ledger, with it as JSON."
 
 
 def dismiss(args: Namespace) -> int:

@@ -9,6 +9,7 @@ import io
 import json
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ COLUMNS = (*_LISTED, "verdict", "update", "reason")
 _READ = ("id", "seen", "verdict", "update", "reason")
 _VERDICTS = ("applied", "not_applied")
 _KNOWN = {*COLUMNS, *(field.name for field in dataclasses.fields(Entry))}
+_TOKEN = re.compile(r"[0-9a-fA-F]{12}")
+_OBJECT = re.compile(r"\{.*:.*\}", re.DOTALL)
 _AS_TEXT = "'"  # a spreadsheet takes no cell that starts so for a number, a date or a formula
 
 
@@ -73,7 +76,8 @@ def _json_rows(text: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
 
 def _json_fields(row: dict[str, Any]) -> Mapping[str, Any] | str:
     names = [name.strip().lower() for name in row]
-    return _fault_in(names) or dict(zip(names, row.values(), strict=True))
+    fields = dict(zip(names, row.values(), strict=True))
+    return _fault_in(names) or _astray(names, fields) or fields
 
 
 def _csv_rows(text: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
@@ -136,10 +140,33 @@ def _fault_in(names: list[str]) -> str:
         if names.count(meant) > 1:
             return f"it has the column {meant!r} twice"
         for name in own_columns(names):
-            is_typo = abs(len(name) - len(meant)) <= 1 and difflib.get_close_matches(name, [meant], cutoff=0.75)
             stands_in = meant not in names and meant in re.findall("[a-z]+", name)
-            if is_typo or stands_in:
-                return f"{name!r} looks like {meant!r}. Correct it, or if it holds your own notes, call it 'notes'"
+            is_up_to_its_cells = meant == "seen" and meant in names  # a token can be told from a note
+            if (_is_typo(name, meant) and not is_up_to_its_cells) or stands_in:
+                return _looks_like(name, meant)
+    return ""
+
+
+def _is_typo(name: str, meant: str) -> bool:
+    return abs(len(name) - len(meant)) <= 1 and bool(difflib.get_close_matches(name, [meant], cutoff=0.75))
+
+
+def _looks_like(name: str, meant: str) -> str:
+    return f"{name!r} looks like {meant!r}. Correct it, or if it holds your own notes, call it 'notes'"
+
+
+def _astray(names: list[str], fields: Mapping[str, Any]) -> str:
+    """Say which of a row's own cells seems meant to be read, if any."""
+    lacks_update = "update" not in names and _spelt(str(fields.get("verdict")).strip()) == "applied"
+    for name in own_columns(fields):
+        text = str(fields[name] or "").strip()
+        if text and _is_typo(name, "seen") and (_TOKEN.fullmatch(text) or not fields.get("seen")):
+            return _looks_like(name, "seen")
+        if lacks_update and _OBJECT.fullmatch(text):
+            return (
+                f"{name!r} holds JSON, and there is no 'update'. If that is the effect's result, call it 'update'. "
+                "If not, add an empty 'update'"
+            )
     return ""
 
 
@@ -157,9 +184,9 @@ def _fields(header: list[str], cells: list[str]) -> Mapping[str, Any] | str:
         return "it has a cell under no column. A cell with a comma in it goes in quotes"
     fields: dict[str, Any] = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
     try:
-        return fields | ({"update": _loads(fields["update"])} if "update" in fields else {})
+        return _astray(header, fields) or fields | ({"update": _loads(fields["update"])} if "update" in fields else {})
     except ValueError as error:
-        return f"""its update is not JSON, such as {{"receipt": "r-1"}} with straight quotes ({error})"""
+        return f"""its update is not JSON, such as {{"receipt": "r-1"}} ({error})"""
 
 
 def _loads(text: str) -> Any:
@@ -171,7 +198,12 @@ def _loads(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=once_each)
     except json.JSONDecodeError as error:
-        raise ValueError(f"{error.msg} at character {error.pos + 1}") from None
+        found, place = text[error.pos : error.pos + 1], f"character {error.pos + 1}"
+        if found.isascii():
+            raise ValueError(f"{error.msg} at {place}") from None
+        name = unicodedata.name(found, ascii(found)).lower()
+        fix = "use straight quotes" if "quotation" in name else "take it out"
+        raise ValueError(f"{place} is a {name}, so {fix}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
