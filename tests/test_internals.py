@@ -198,9 +198,8 @@ def test_a_step_knows_when_it_began_and_so_does_its_copy(checkpointer):
             graph.invoke(ORDER if given is ORDER else None, thread())
     first, (resumed, *no_copy), (_, copied, writes) = seen
     assert (first, resumed.began, no_copy) == ((None, None, False), began, [None, False])
-    assert copied == pytest.approx(began, abs=1) and [it.error for it in internals.saved_tasks(writes).values()] != [
-        None
-    ]
+    assert copied == pytest.approx(began, abs=1)
+    assert [task.error for task in internals.saved_tasks(writes).values()] == ["LookupError()"]
 
 
 def test_a_guard_in_a_router_runs_when_the_state_is_edited(far, ledger, checkpointer):

@@ -46,19 +46,18 @@ def test_dedupes_for_that_is_added_over_a_doubt_sends_nothing(first, then, deliv
     assert far.effects == ["A"]
 
 
-@pytest.mark.parametrize("added", ["dedupes_for", "reconcile"])
-def test_nor_after_a_kill(added, deliver, far):
+def test_nor_after_a_kill(deliver, far):
     far.after.append(die)
     run_until_killed(lambda: deliver(no_key))
     far.after.clear()
-    assert isinstance(deliver(**{added: DAY if added == "dedupes_for" else far.reconcile}), EffectInDoubt)
+    assert isinstance(deliver(dedupes_for=DAY), EffectInDoubt)
     assert far.effects == ["A"]
 
 
 def test_a_look_up_that_is_added_over_a_doubt_is_believed_only_if_it_needs_no_key(deliver, far):
     far.before.append(TimeoutError())
     deliver(no_key)
-    assert "may have been sent without that" in str(deliver(reconcile=far.reconcile))
+    assert "sent without current_key()" in str(deliver(reconcile=far.reconcile))
     by_order = lambda entry: Applied() if entry.parts[0] in far.effects else NotApplied()  # noqa: E731
     assert (deliver(reconcile=by_order), far.effects) == ({"receipt": "rcpt-1"}, ["A"])
 

@@ -190,8 +190,9 @@ def dedupes_for_is_added(shop):
     return Cast([with_no_key(shop), chain("node", shop.node("a"))])
 
 
-@scenario([FarEnd(looks_up=True), FarEnd(dedupes=True, looks_up=True)], 2)
+@scenario([FarEnd(looks_up=True), FarEnd(dedupes=True, looks_up=True)], 2, OF_SENDS)
 def a_look_up_by_key_is_added(shop):
+    """A holder that is killed can't say that it sent no key, so there the look-up is a false declaration."""
     return Cast([with_no_key(shop), chain("node", shop.node("a"))])
 
 

@@ -6,7 +6,6 @@ from support.planting import plant
 from guardednodes._langgraph.plans import forward
 from guardednodes._model import changes, history, predicates, stops
 from guardednodes._protocol import (
-    advice,
     attempt,
     commit,
     custody,
@@ -78,7 +77,7 @@ PLANTED = {
     ),
     "a younger ledger is believed": (
         visit._require_older_ledger,
-        ("> step_began", "< 0"),
+        ("> step.began", "< 0"),
         "a_ledger_is_lost[plain]",
         AS_TYPED,
     ),
@@ -345,12 +344,6 @@ PLANTED = {
         (" and not lacking", ""),
         "a_thread_stops_on_a_pruned_result[plain]",
         "nothing hidden",
-    ),
-    "a look-up by key is believed of a killed send that may have had none": (
-        advice.may_lack_key,
-        ("record.error == HOLDER_GONE", "False"),
-        "a_look_up_by_key_is_added[looks_up]",
-        ONCE,
     ),
     "a stop is not synced": (
         stopping.note,

@@ -13,7 +13,6 @@ from .record import Record
 
 RECONCILE = "reconcile"  # the `by` of a verdict that no person gave
 OUTLASTED_LEASE = "outlasted_lease"  # on an outcome: its lease could have lapsed for a time, with nobody noting that
-UNAIDED = "unaided"  # on an intent: its guard had neither `dedupes_for` nor `reconcile`
 _AFTER_DONE = (Event.REPEAT, Event.EXPIRED)
 
 
@@ -31,10 +30,6 @@ def last_start(record: Record) -> dict[str, Any] | None:
     """The line with which the present attempt began."""
     starts = (Event.INTENT, Event.RESENT, *_AFTER_DONE)
     return next((event for event in reversed(events(record)) if event["event"] in starts), None)
-
-
-def was_sent_unaided(record: Record) -> bool:
-    return UNAIDED in (last_start(record) or ())
 
 
 def was_doubted(record: Record) -> bool:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._model.changes import HOLDER_GONE
 from .._model.errors import EffectInDoubt
-from .._model.history import was_sent_unaided
 from .._model.machines import SENDS
 from .._model.predicates import needs_a_person
 from .._model.record import Record
@@ -16,15 +14,9 @@ from .policy import Visit
 _PROVES_NOTHING = re.compile(r"Timeout|Connect|Cancel|Interrupt|NoVerdict")
 
 
-def may_lack_key(record: Record) -> bool:
-    """Its send ended without reading its key, or its holder was lost, under a guard that had no use for one."""
-    return SENDS.read(record) == "keyless" or (record.error == HOLDER_GONE and was_sent_unaided(record))
-
-
 def in_doubt(visit: Visit, record: Record) -> EffectInDoubt:
     entry = visit.entry(record)
     sought = "it" if SENDS.read(record) == "keyless" else f"key {record.key}"
-    sought += ", or if the effect sends no key, for its request," * (sought != "it" and may_lack_key(record))
     text = f"{visit.label} is in doubt: it may or may not have happened ({record.error}). Do not retry it."
     command = f"guardednodes resolve {record.id} --seen {entry.seen} {visit.policy.ledger}"
     how = (
@@ -86,6 +78,6 @@ def _about_the_far_end(visit: Visit, record: Record) -> str:
     if policy.dedupes_for:
         return "A re-send can't settle it now, but a reconcile= could."
     return (
-        "The guard can settle later doubts itself: send current_key() and pass dedupes_for=, if the far end takes "
-        "idempotency keys, or pass a reconcile= that looks the effect up."
+        "Settle this one first. The guard can then settle later doubts itself: send current_key() and pass "
+        "dedupes_for=, if the far end takes idempotency keys, or pass a reconcile= that looks the effect up."
     )

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from .._model.changes import Change, Mark, move
 from .._model.errors import LedgerError, class_names, leaves
-from .._model.history import UNAIDED
 from .._model.machines import GENERATION, SENDS, Event
 from .._model.predicates import is_committed, is_taken_back
 from .._model.record import Record
@@ -43,11 +42,10 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         events.append(Event.UNKEYED)
     if record.kind == "isolated" and is_committed(record):
         events.append(Event.RESTAGED)  # the new stage is owed a promote
-    unaided = {} if visit.policy.dedupes_for or visit.policy.reconcile or visit.policy.transaction else {UNAIDED: True}
     return move(
         record,
         *events,
-        details={"key": key, **unaided, **(visit.origin or {})},
+        details={"key": key, **(visit.origin or {})},
         kind=visit.policy.kind,
         key=key,
         generation=generation,

@@ -9,11 +9,11 @@ from .._model.changes import Change, alert_if_rolled_back, move
 from .._model.entry import Entry
 from .._model.errors import EffectRunning, is_control_flow
 from .._model.history import RECONCILE, unheeded_success
-from .._model.machines import Event
+from .._model.machines import SENDS, Event
 from .._model.predicates import UNDOABLE, needs_a_person, rests_on_word
 from .._model.record import Record
 from .._model.verdicts import Applied, NotApplied
-from .advice import in_doubt, may_lack_key
+from .advice import in_doubt
 from .lapse import NOTICED, give_up, waiting
 from .ops import GO_ON, LOOK_AGAIN, Next, Seen, Sleep, Steps, Write, call, report
 from .policy import Visit
@@ -132,7 +132,7 @@ def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]
     if visit.policy.reconcile is None:
         return None
     entry, visit.no_verdict = visit.entry(record), None
-    if may_lack_key(record):
+    if SENDS.read(record) == "keyless":
         entry = _Watched(**vars(entry))
     try:
         verdict = yield call(visit.policy.reconcile, entry)
@@ -146,7 +146,7 @@ def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]
         if not isinstance(verdict, NotApplied):
             problem = f"reconcile returned {type(verdict).__name__}, not Applied or NotApplied"
         elif isinstance(entry, _Watched) and entry.was_key_read:
-            problem = "reconcile looked for its key, but it may have been sent without that, before it had a reconcile"
+            problem = "reconcile looked for its key, but it was sent without current_key(), before it had a reconcile"
         else:
             return verdict
     visit.no_verdict = problem
