@@ -84,7 +84,7 @@ class Graphs:
         books, dedupes = self._books, far == "dedupes"
         known = {"dedupes": {"dedupes_for": timedelta(days=1)}, "looks_up": {"reconcile": books.look_up}}.get(far, {})
         known["in_flight_for"] = timedelta(seconds=0.2)
-        options = {"key": "job", "ledger": self._ledger, **known}
+        options = {"key": "job", "request": "job", "ledger": self._ledger, **known}
 
         def node(effect, is_undoable=False):
             def do(job):
@@ -119,7 +119,9 @@ class Graphs:
             schema = {"type": "object", "properties": {"job": {"type": "string"}}, "required": ["job"]}
             how = {"coroutine" if self._is_async else "func": send}
             tool = StructuredTool(name="refund", description="Refund.", args_schema=schema, **how)
-            step = ToolNode([guarded_tool(tool, name=f"tool.{far}.refund", **options)], handle_tool_errors=False)
+            step = ToolNode(
+                [guarded_tool(tool, name=f"tool.{far}.refund", shared=True, **options)], handle_tool_errors=False
+            )
         else:
             return Plan([node("hold", is_undoable=True), node("pay", is_undoable=True), node("ship")])
         return StateGraph(State).add_node("step", step).add_edge(START, "step")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -53,9 +54,13 @@ def queue_up(far, ledger):
     async def all_on_the_loop():
         return await asyncio.gather(*map(on_the_loop, range(200)))
 
-    with ThreadPoolExecutor(20) as threads:
-        ended = threads.map(on_a_thread, range(20))
-        return [*asyncio.run(all_on_the_loop()), *ended]
+    gc.disable()  # a collection of all that earlier tests have left could count as part of a wait
+    try:
+        with ThreadPoolExecutor(20) as threads:
+            ended = threads.map(on_a_thread, range(20))
+            return [*asyncio.run(all_on_the_loop()), *ended]
+    finally:
+        gc.enable()
 
 
 def assert_all_failed_in_time(ended):
