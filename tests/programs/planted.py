@@ -2,7 +2,7 @@
 
 from guardednodes._guard import selectors
 from guardednodes._langgraph import flag_owner, internals, misuse, node_guard, tries
-from guardednodes._langgraph.replay import alone, faithful, once, positions, task, trace
+from guardednodes._langgraph.replay import alone, faithful, once, positions, trace
 from guardednodes._langgraph.resume import plain, position, settings
 from guardednodes._protocol import attempt, policy, reports, visit
 
@@ -32,7 +32,7 @@ RULES = {
     "a guard asks alone": (alone.shares_answers, "len(calls) > 1", "False", 424),
     "side writes are replayed": (Faithful._to_write, 'beside.get("writes", ())', "()", 20),
     "side writes are withdrawn": (Trace.withdraw, "if not writes:", "if True:", 13),
-    "side writes are not saved beside an error": (task.Task.note_recorded, "if writes:", "if False:", 672),
+    "side writes are not saved beside an error": (Trace._drop_if_task_fails, "if writes and", "if False and", 672),
     "only what changed is replayed": (Faithful._keep, "if self._before:", "if False:", 253),
     "an update keeps its types": (node_guard._to_store, "visit.codec.to_store(result, visit.blank())", "result", 13),
     "an untracked value is not stored": (Faithful._keep, "if not self._is_untracked(field)", "", 10),

@@ -10,7 +10,7 @@ from .mistakes import generate_mistake
 from .planted import CHECKS, RULES
 from .play import Difference
 from .shrink import difference_in, report, shrink
-from .spec import Effect, Guarded, InTask, Plain, Program, Sub
+from .spec import Both, Effect, Guarded, InTask, Plain, Program, Sub
 
 BATCH, QUICK, ALL = 20, 60, 700
 
@@ -56,3 +56,10 @@ def test_a_drain_lets_a_graph_end_that_an_effect_runs_in_a_task():
 def test_a_thread_whose_handler_raised_again_has_not_gone_on_though_nothing_of_that_step_was_saved():
     node = Guarded(Effect("e1", gate=True), handler="raises it again")
     check(Program((node,), durability="exit", faults=(("e1", "lost"),), moves=("recover",)))
+
+
+def test_a_task_that_is_cancelled_as_its_guard_ends_is_not_taken_for_finished():
+    fails = Plain("n1", steps=(Effect("e2", pushes=True), Effect("e3")))
+    pushes = Plain("n4", steps=(Effect("e5", steps=(Effect("e6", pushes=True),), pushes=True),))
+    faults, moves = (("e6", "refused in a group"), ("e3", "lost")), ("rival", "rival")
+    assert not difference_in(Program((Both((fails, pushes)),), is_async=True, faults=faults, moves=moves), tries=30)

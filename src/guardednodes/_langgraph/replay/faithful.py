@@ -114,7 +114,7 @@ class Faithful:
             own.withdraw([write for write in own.writes if write[0] in held])
             if not has_acted and (writes := [write for write in writes if write[0] not in held]):
                 own.write(writes)
-            own.task.note_recorded(outcome.key, own.writes if has_acted else writes)
+            own.task.written.add(outcome.key)
         result = self._made_whole(result, beside)
         if not (held or (self._is_node and own)):
             return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import internals
@@ -50,12 +50,6 @@ class Task:
     @property
     def answers(self) -> list[Any]:
         return self.frame.answers
-
-    def note_recorded(self, key: str, writes: Sequence[internals.StateWrite]) -> None:
-        """A rerun makes these side writes again. Saved beside an error, they would pass the task off as finished."""
-        self.written.add(key)
-        if writes:
-            self.frame.drop_if_it_fails(writes)
 
     def take_bare_answer(self) -> bool:
         """Give it the next place, as `interrupt` would."""

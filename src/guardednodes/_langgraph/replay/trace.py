@@ -89,6 +89,7 @@ class Trace:
     def write(self, writes: Sequence[StateWrite]) -> None:
         """Make a recorded effect's side writes."""
         self._all_writes += writes
+        self._drop_if_task_fails(writes)
         internals.write_state(writes)
 
     def note_writes(self, writes: Sequence[StateWrite]) -> None:
@@ -96,6 +97,15 @@ class Trace:
             self._all_writes += writes
             if self.running.name == self.effect:
                 self.writes = [*self.writes, *writes]
+                self._drop_if_task_fails(writes)
+
+    def _drop_if_task_fails(self, writes: Sequence[StateWrite]) -> None:
+        """A rerun makes them again. Saved beside an error, they would pass the task off as finished.
+
+        This is said as they are made, since a task that is cancelled can be saved before its guard has ended.
+        """
+        if writes and (self.positions or self._is_in_transaction):
+            self.task.frame.drop_if_it_fails(writes)
 
     def _carry_out(self, op: Op) -> Steps[Any]:
         if type(op) is Read and not self._is_in_transaction:
