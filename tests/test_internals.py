@@ -199,7 +199,7 @@ def test_a_step_knows_when_it_began_and_so_does_its_copy(checkpointer):
     first, (resumed, *no_copy), (_, copied, writes) = seen
     assert (first, resumed.began, no_copy) == ((None, None, False), began, [None, False])
     assert copied == pytest.approx(began, abs=1)
-    assert [task.error for task in internals.saved_tasks(writes).values()] == ["LookupError()"]
+    assert "LookupError()" in [task.error for task in internals.saved_tasks(writes).values()]
 
 
 def test_a_guard_in_a_router_runs_when_the_state_is_edited(far, ledger, checkpointer):

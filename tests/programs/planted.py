@@ -31,7 +31,7 @@ RULES = {
     "a killed effect's subgraphs are counted": (Trace._read, "if seen.records and", "if False and", 13894),
     "a guard asks alone": (alone.shares_answers, "len(calls) > 1", "False", 424),
     "side writes are replayed": (Faithful._to_write, 'beside.get("writes", ())', "()", 20),
-    "side writes are withdrawn": (Trace.withdraw, "if not writes:", "if True:", 13),
+    "side writes are withdrawn": (Trace.withdraw, "if not writes:", "if True:", 2249),
     "side writes are not saved beside an error": (Trace._drop_if_task_fails, "if writes and", "if False and", 672),
     "only what changed is replayed": (Faithful._keep, "if self._before:", "if False:", 253),
     "an update keeps its types": (node_guard._to_store, "visit.codec.to_store(result, visit.blank())", "result", 13),
