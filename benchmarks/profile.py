@@ -51,7 +51,8 @@ def _arms(label: str, setting: Setting) -> dict[str, Callable[[], list[float]]]:
         f"replay: {label}": lambda: watch.split(lambda: setting.each(node, done), BATCH),
     }
     if not setting.url:
-        hand, guarded = (graph_arm(setting, guard, "sync") for guard in (None, {"key": "order_id", "ledger": ledger}))
+        recorded = {"key": "order_id", "request": (), "ledger": ledger}
+        hand, guarded = (graph_arm(setting, guard, "sync") for guard in (None, recorded))
         arms[f"added to a graph step: {label}"] = lambda: watch.split(lambda: guarded()[0] - hand()[0], RUNS * STEPS)
     return arms
 
