@@ -1,3 +1,4 @@
+import _thread
 import contextlib
 import cProfile
 import itertools
@@ -156,3 +157,18 @@ def test_watching_loses_no_write_to_a_variable_that_threads_share():
         assert_pure(node, STATE)
     finally:
         sys.setswitchinterval(usual)
+
+
+def test_a_thread_that_python_does_not_list_may_write_meanwhile_as_a_test_runners_does(tmp_path):
+    ready, go, done = threading.Event(), threading.Event(), threading.Event()
+
+    def bystander():
+        ready.set(), go.wait(60)
+        with contextlib.suppress(PermissionError):
+            (tmp_path / "report").write_text("written")
+        done.set()
+
+    _thread.start_new_thread(bystander, ())
+    ready.wait(60)
+    assert_pure(lambda state: go.set() or {"waited": done.wait(60)}, {})
+    assert (tmp_path / "report").read_text() == "written"

@@ -78,7 +78,9 @@ def _connection_of(value: Any) -> sqlite3.Connection | None:
 
 def _was_pending(watch: Watch, connection: sqlite3.Connection) -> bool:
     """When the node first met it. With `autocommit=False` a transaction is always open, which shows nothing."""
-    is_pending = connection.in_transaction and getattr(connection, "autocommit", None) is not False
+    is_pending = connection.in_transaction
+    with contextlib.suppress(sqlite3.ProgrammingError):  # only its own thread may ask, and aiosqlite has one
+        is_pending = is_pending and getattr(connection, "autocommit", None) is not False
     return watch.databases.setdefault(connection, is_pending and connection.total_changes > 0)
 
 

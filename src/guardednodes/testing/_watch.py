@@ -15,12 +15,15 @@ Allowance = Literal["mutation", "files", "network", "processes", "variation"]
 _LOGGERS = ("logging", "loguru", "structlog")
 
 
+def _unlisted_threads() -> set[int]:
+    return set(sys._current_frames()) - {thread.ident for thread in threading.enumerate()}
+
+
 @dataclass(eq=False)
 class Watch:
     allow: Collection[str]
-    bystanders: set[threading.Thread] = field(
-        default_factory=lambda: set(threading.enumerate())
-    )  # they were here first
+    bystanders: set[threading.Thread] = field(default_factory=lambda: set(threading.enumerate()))  # here first
+    unlisted: set[int] = field(default_factory=_unlisted_threads)  # so were these, such as pytest-xdist's receiver
     offences: list[str] = field(default_factory=list)
     own_databases: list[object] = field(default_factory=list)  # the SQLite connections that the node has opened
     databases: dict[Any, bool] = field(default_factory=dict)  # the others that it has met, and if rows were pending
@@ -72,7 +75,9 @@ def handed_on(work: Callable[[], Any]) -> Callable[[], Any]:
 def _current() -> Watch | None:
     if not _watches:
         return None
-    return _watch.get() or (None if threading.current_thread() in _watches[-1].bystanders else _watches[-1])
+    latest = _watches[-1]
+    is_bystander = threading.get_ident() in latest.unlisted or threading.current_thread() in latest.bystanders
+    return _watch.get() or (None if is_bystander else latest)
 
 
 def package_of(frame: FrameType) -> str:
