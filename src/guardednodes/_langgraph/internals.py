@@ -248,6 +248,7 @@ class Frame:
         return self._configurable.get(_CHECKPOINTER)
 
 
+_EDITS = ("update", "fork")  # the sources of a checkpoint that is a copy of its parent
 _TICKS_BEFORE_1970 = 0x01B21DD213814000  # a checkpoint's id is a UUID with a time in it
 
 
@@ -334,7 +335,7 @@ class Level:
     def writes_before_edit(self) -> Sequence[tuple[str, str, Any]]:
         """What the step that this is a copy of had saved, if this node was due in it. It reads the checkpointer."""
         saver, config = self._loop.checkpointer, self._loop.prev_checkpoint_config
-        while (saved := config and saver.get_tuple(config)) and saved.metadata.get("source") in ("update", "fork"):
+        while (saved := config and saver.get_tuple(config)) and saved.metadata.get("source") in _EDITS:
             if saved.pending_writes:
                 break
             config = saved.parent_config
@@ -344,7 +345,7 @@ class Level:
     @property
     @pinned
     def is_edited(self) -> bool:
-        return self._loop.checkpoint_metadata.get("source") in ("update", "fork")
+        return self._loop.checkpoint_metadata.get("source") in _EDITS
 
     @pinned
     def loaded_step(self) -> LoadedStep | None:

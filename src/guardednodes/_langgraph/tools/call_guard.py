@@ -151,10 +151,12 @@ def _may_be_one_turn(call: ToolCall, turn: Turn) -> bool:
 
 def _model_is_calling(tool: str) -> bool:
     """A hand-written tool node passes on only a call's arguments."""
-    values = [channel.get() for channel in internals.channels().values() if channel.is_available()]
-    return any(messages.ends_in_call_of(value, tool) for value in values)
+    return any(messages.ends_in_call_of(value, tool) for value in _values_in_state())
 
 
 def _records_in_state() -> set[int]:
-    values = [channel.get() for channel in internals.channels().values() if channel.is_available()]
-    return {id(record) for _, record in records_in(values)}
+    return {id(record) for _, record in records_in(_values_in_state())}
+
+
+def _values_in_state() -> list[Any]:
+    return [channel.get() for channel in internals.channels().values() if channel.is_available()]
