@@ -13,6 +13,7 @@ LAYERS = [
     {"_protocol"},
     {"_drivers"},
     {"_ledger"},
+    {"_stores"},
     {"_guard"},
     {"_langgraph"},
     {"__init__"},
@@ -38,7 +39,7 @@ def test_no_layer_imports_one_above_it_or_a_private_module_of_langgraph():
         if package == "guardednodes":
             assert HEIGHT[layer] <= HEIGHT[owner], f"{owner} imports {module}"
         elif package.startswith("lang"):
-            is_serializer = owner == "_ledger" and module.startswith("langgraph.checkpoint.serde")
+            is_serializer = owner in ("_ledger", "_stores") and module.startswith("langgraph.checkpoint.serde")
             assert is_serializer or HEIGHT[owner] >= HEIGHT["_langgraph"], f"{owner} imports {module}"
             assert "._" not in module, f"{owner} imports {module}"
 

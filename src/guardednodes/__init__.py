@@ -1,22 +1,10 @@
 """LangGraph nodes, tools and functions whose effects happen once, however often they run."""
 
 from importlib.metadata import version as _version
+from typing import TYPE_CHECKING
 
 from ._drivers.scope import current_connection, current_key
-from ._langgraph.flag import Flag, Flags
-from ._langgraph.function_guard import guarded_function
-from ._langgraph.nodes import guarded_node, pure_node, split_node
-from ._langgraph.plans.plan import Plan
-from ._langgraph.recovery_nodes import commit_node, rollback_node
-from ._langgraph.resume.recover import arecover, recover
-from ._langgraph.resume.thread import StoppedThread
-from ._langgraph.sweep import sweep
-from ._langgraph.tools.tool import guarded_tool
-from ._langgraph.tools.undo import undo_tool
 from ._ledger.ledger import Ledger
-from ._ledger.opening import open_ledger
-from ._ledger.sql.postgres import PostgresLedger
-from ._ledger.sql.sqlite import SQLiteLedger
 from ._model.entry import Entry
 from ._model.errors import (
     CannotUndo,
@@ -40,6 +28,42 @@ from ._model.keys import PER_THREAD, PER_TURN, from_context, idempotency_key
 from ._model.recovery import Idempotent, Irreversible, Isolated, Reversible
 from ._model.verdicts import Applied, NotApplied
 from ._protocol.questions import answer
+from ._stores.opening import open_ledger
+from ._stores.postgres import PostgresLedger
+from ._stores.sqlite import SQLiteLedger
+
+if TYPE_CHECKING:
+    from ._langgraph.public import (
+        Flag,
+        Flags,
+        Plan,
+        StoppedThread,
+        arecover,
+        commit_node,
+        guarded_function,
+        guarded_node,
+        guarded_tool,
+        pure_node,
+        recover,
+        rollback_node,
+        split_node,
+        sweep,
+        undo_tool,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """LangGraph takes seconds to import, so a command that only looks at a ledger does without it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._langgraph import public
+
+        globals().update({name: getattr(public, name) for name in public.__all__})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = _version("guardednodes")
 
@@ -97,5 +121,5 @@ __all__ = [
 
 # Tracebacks and pickles then name the public module, which outlasts the private ones.
 for _name in __all__:
-    if isinstance(_export := globals()[_name], type) and issubclass(_export, GuardError):
+    if isinstance(_export := globals().get(_name), type) and issubclass(_export, GuardError):
         _export.__module__ = __name__

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import psycopg
 from support import postgres
 from support.processes import eventually
-from support.proxy import Proxy
+from support.proxy import Proxy, line_of
 
 from guardednodes import PostgresLedger
 
@@ -82,7 +82,7 @@ class Faults:
 
     def lost_reply(self):
         dropped = self._proxy.count("dropped")
-        marker = self._rng.choice([b'"event":"intent"', b'"event":"succeeded"', b'"event":'])
+        marker = self._rng.choice([line_of("intent"), line_of("succeeded"), rb"\"event\":"])
         self._proxy.lose_reply(marker, self._rng.choice(["cut", "cut", "silence"]))
         for _ in range(20):
             self.wait(0.05)
@@ -111,7 +111,7 @@ class Faults:
         with psycopg.connect(self._server.url) as connection:
             connection.execute("SET lock_timeout = '200ms'")  # a frozen worker may be in a transaction
             try:
-                connection.execute("LOCK TABLE guardednodes_entries IN EXCLUSIVE MODE")
+                connection.execute("LOCK TABLE guardednodes_entries_v2 IN EXCLUSIVE MODE")
             except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
                 return False
             self.wait(1.2 * LEASE)

@@ -1,44 +1,39 @@
 """Calls that come at once share a transaction, and each still gets its own result."""
 
 import asyncio
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import psycopg
 import pytest
-from support.batches import warm
-from support.modes import Mode
+from langgraph.checkpoint.memory import InMemorySaver
+from support.modes import Mode, attempt, thread
 from support.processes import eventually
-from support.shop import NOW, ORDER, chain, charge_node
+from support.shop import NOW, ORDER, chain, charge_node, only
+from support.tables import connected, run_sql
 
-from guardednodes import EffectInDoubt, PostgresLedger, guarded_node
-from guardednodes._ledger.sql import postgres_batches, sqlite
-from guardednodes._ledger.sql.batches import Ticket
-from guardednodes._ledger.sql.database import Statement
-from guardednodes._ledger.sql.wire import Wire
-from guardednodes._ledger.store import Saving
-from guardednodes._model.changes import Mark
+from guardednodes import EffectInDoubt, LedgerError, PostgresLedger, guarded_node
+from guardednodes._ledger.store import TryAgain
+from guardednodes._model.changes import VERSIONS_KEPT
 
 
-@pytest.fixture
-def commits(monkeypatch):
+def warm(ledger):
+    ledger.get("0")
+    return ledger
+
+
+def watched(ledger, monkeypatch):
     """The count of writes in each batch, and whether that batch was synced. Each takes a while, as on a slow disk."""
-    seen, write, settle = [], sqlite._write, postgres_batches._settle
+    seen, commit = [], ledger._backend.store.commit
 
-    def on_sqlite(connection, writes, *, sync):
-        seen.append((len(writes), sync))
+    def slowly(commits, attempt):
         time.sleep(0.02)
-        return write(connection, writes, sync=sync)
+        outcomes = commit(commits, attempt)
+        seen.append((len(commits), any(it.sync for it in commits)))
+        return outcomes
 
-    def on_postgres(wire, batch):
-        seen.append((sum(not it.is_query for it in batch), any(it.sync for it in batch)))
-        time.sleep(0.02)
-        return settle(wire, batch)
-
-    monkeypatch.setattr(sqlite, "_write", on_sqlite)
-    monkeypatch.setattr(postgres_batches, "_settle", on_postgres)
+    monkeypatch.setattr(ledger._backend.store, "commit", slowly)
     return seen
 
 
@@ -52,9 +47,10 @@ def at_once(mode, call, items):
         return list(threads.map(call, items))
 
 
-def test_duplicates_among_many_calls_act_once_and_fail_no_neighbour(mode, far, opener, commits):
+def test_duplicates_among_many_calls_act_once_and_fail_no_neighbour(mode, far, opener, monkeypatch):
     """With a thread and a flag, each intent is two statements."""
-    graph = chain(charge_node(far, warm(opener()), mode))
+    commits = watched(ledger := opener(), monkeypatch)
+    graph = chain(charge_node(far, ledger, mode))
     invoke = graph.ainvoke if mode.is_async else graph.invoke
     orders = [str(n % 30) for n in range(60)]
     states = at_once(mode, lambda n: invoke({"order_id": orders[n]}, {"configurable": {"thread_id": n}}), range(60))
@@ -63,8 +59,9 @@ def test_duplicates_among_many_calls_act_once_and_fail_no_neighbour(mode, far, o
     assert max(size for size, _ in commits) > 1
 
 
-def test_no_effect_starts_before_a_synced_commit_has_its_intent(mode, opener, commits):
+def test_no_effect_starts_before_a_synced_commit_has_its_intent(mode, opener, monkeypatch):
     ledger, reader, early = warm(opener()), opener(), []
+    commits = watched(ledger, monkeypatch)
 
     def effect(state):
         synced = sum(size for size, sync in commits if sync)
@@ -73,35 +70,62 @@ def test_no_effect_starts_before_a_synced_commit_has_its_intent(mode, opener, co
 
     started, node = [], guarded_node(mode.fn(effect), name="many", key="n", request=(), ledger=ledger)
     at_once(mode, node, [{"n": n} for n in range(40)])
-    if mode.is_async or "sqlite" in repr(ledger).lower():  # on Postgres, threads may go alone while it connects again
-        assert not any(early)
-        assert sum(sync for _, sync in commits) < 20
+    assert not any(early)
+    assert sum(sync for _, sync in commits) < 20
     assert sorted(started) == list(range(40))
 
 
-def test_a_write_that_is_called_off_half_way_leaves_nothing_and_its_neighbours_are_made(opener):
-    store = warm(opener())._backend.store
+def test_a_call_that_the_store_refuses_fails_no_neighbour(mode, far, opener, monkeypatch):
+    commits = watched(ledger := warm(opener()), monkeypatch)
+    rule = "ALTER TABLE guardednodes_entries_v2 ADD CHECK (thread_id <> '7')"
+    if "schema" not in opener.where:
+        rule = """CREATE TRIGGER odd BEFORE INSERT ON guardednodes_entries_v2 WHEN new.thread_id = '7'
+            BEGIN SELECT raise(ABORT, 'odd'); END"""
+    run_sql(opener.where, rule)
+    graph = chain(charge_node(far, ledger, mode))
 
-    def mark(id):
-        return Statement(f"INSERT INTO {store._marks} VALUES (?, 'x') ON CONFLICT (id) DO NOTHING", [id])
+    async def invoke(n):
+        return (await asyncio.gather(graph.ainvoke({"order_id": n}, thread(n)), return_exceptions=True))[0]
 
-    writes = [[mark("a")], [mark("b"), mark("a")], [mark("c"), mark("d")], [mark("a")]]
-    tickets = [Ticket(lambda it=it: (it, True), None) for it in writes]
-    carrier = getattr(store.database, "_batches", store.database)
-    assert all(map(Ticket.board, tickets)) and carrier._carry(tickets)
-    assert [bool(ticket.reply) for ticket in tickets] == [True, False, True, False]
-    assert sorted(store.fetch((), list("abcd")).marks) == ["a", "c", "d"]
+    ended = at_once(
+        mode, invoke if mode.is_async else lambda n: attempt(graph.invoke, {"order_id": n}, thread(n)), range(40)
+    )
+    assert [(n, type(it)) for n, it in enumerate(ended) if type(it) is not dict] == [(7, LedgerError)]
+    assert (sorted(far.effects), max(commits)[0] > 1) == ([n for n in range(40) if n != 7], True)
 
 
-def test_a_lone_call_on_postgres_uses_no_other_thread(postgres_url, far, mode, monkeypatch):
-    with warm(PostgresLedger(postgres_url, schema=f"no_thread_{mode.is_async}_{time.time_ns()}")) as ledger:
-        threads, exchange = set(), Wire.exchange
-        monkeypatch.setattr(Wire, "exchange", lambda *args: threads.add(threading.get_ident()) or exchange(*args))
-        monkeypatch.setattr("guardednodes._ledger.sql.postgres_batches.time_for_a_batch", lambda: 60)
-        ledger._backend.threads = ledger._backend.store.database._use = None
-        node = charge_node(far, ledger, mode)
-        assert mode.call(node, {"order_id": "A"}) == mode.call(node, {"order_id": "A"})
-        assert (far.effects, threads) == (["A"], {threading.get_ident()})
+def test_any_error_is_stored_in_a_database_whose_encoding_lacks_its_text(far, own_postgres):
+    with psycopg.connect(own_postgres.url, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    with PostgresLedger(own_postgres.url.removesuffix("postgres") + "latin") as ledger:
+        far.before.append(PermissionError("支払い \0 \ud800"))
+        graph = chain(charge_node(far, ledger, not_applied=PermissionError))
+        assert type(attempt(graph.invoke, {"order_id": "注文"}, thread("é"))) is PermissionError
+        assert (only(ledger).status, only(ledger).error) == ("failed", r"PermissionError: 支払い \x00 \ud800")
+        with pytest.raises(LedgerError, match="can't store something of this call's"):
+            graph.invoke(ORDER, thread("注文"))
+    assert far.effects == []
+
+
+@pytest.mark.parametrize("writes", [1, VERSIONS_KEPT + 1], ids=["it can tell", "it can't"])
+def test_an_intent_whose_reply_is_lost_while_others_write_to_its_entry_is_sent_once(writes, far, opener, monkeypatch):
+    ledger, other = opener(), opener()
+    commit, waiter = (
+        ledger._backend.store.commit,
+        chain(charge_node(far, other, wait=NOW), checkpointer=InMemorySaver()),
+    )
+
+    def unanswered(*args):
+        monkeypatch.undo()
+        commit(*args)
+        for n in range(writes):  # each stops on the entry
+            attempt(waiter.invoke, ORDER, thread(n))
+        raise TryAgain("the connection was lost", may_land=True)
+
+    monkeypatch.setattr(ledger._backend.store, "commit", unanswered)
+    assert type(attempt(charge_node(far, ledger), ORDER)) is (dict if writes == 1 else LedgerError)
+    charge_node(far, other)(ORDER)
+    assert (far.effects, len(only(other).stopped_threads)) == (["A"], writes)
 
 
 @pytest.mark.parametrize("opener", ["postgres", "pgbouncer"], indirect=True)
@@ -110,10 +134,10 @@ def test_a_locked_entry_holds_up_only_its_own_call(far, opener, mode):
     node, far.before = charge_node(far, ledger, mode, not_applied=KeyError), [KeyError()]
     with pytest.raises(KeyError):
         mode.call(node, {"order_id": "locked"})
-    with psycopg.connect(opener.where["path_or_url"]) as rival:
-        rival.execute(f"SELECT 1 FROM {ledger._backend.store._entries} FOR UPDATE")
-        with ThreadPoolExecutor(1) as thread:
-            calls = thread.submit(at_once, mode, node, [{"order_id": id} for id in ["0", "locked", *"123456"]])
+    with connected(opener.where) as rival:
+        rival.execute("SELECT 1 FROM guardednodes_entries_v2 FOR UPDATE")
+        with ThreadPoolExecutor(1) as elsewhere:
+            calls = elsewhere.submit(at_once, mode, node, [{"order_id": id} for id in ["0", "locked", *"123456"]])
             eventually(lambda: sorted(far.effects) == list("0123456"))
             rival.rollback()
             calls.result()
@@ -182,59 +206,71 @@ def test_an_intent_whose_reply_waited_out_its_lease_behind_a_blocked_loop_still_
     assert asyncio.run(beside(node(ORDER), lambda: time.sleep(2.5))) == {"receipt": "rcpt-1"}
 
 
-@on_postgres
-def test_a_blocked_loop_holds_no_lock_on_a_write_of_several_statements(opener):
-    store, reader = warm(opener())._backend.store, opener()._backend.store
-    marks = [Mark(id, "x") for id in "ab"]
+@pytest.mark.parametrize("fault", ["damaged", "too large to come in time"])
+def test_an_entry_that_cannot_be_read_fails_no_neighbour(fault, far, opener, monkeypatch):
+    node = charge_node(far, ledger := opener(), mode := Mode("async"))
+    at_once(mode, node, orders := [{"order_id": str(n)} for n in range(20)])
+    odd, read = next(ledger.entries()), ledger._backend.store.read
 
-    async def main():
-        store.save_ahead(lambda: Saving([], marks, True))
-        eventually(lambda: reader.fetch((), "ab").marks == {"a": "x", "b": "x"})
+    def slowly(ids, marks, attempt, **options):
+        time.sleep(0.05)
+        if odd.id in ids and fault != "damaged":
+            time.sleep(attempt.seconds)
+            raise TryAgain("no answer")
+        return read(ids, marks, attempt, **options)
 
-    asyncio.run(main())
+    async def replay(order):
+        return (await asyncio.gather(node(order), return_exceptions=True))[0]
 
-
-@on_postgres
-def test_a_batch_that_stalls_half_sent_lets_go_of_its_locks(opener, monkeypatch):
-    store = warm(opener())._backend.store
-    monkeypatch.setattr("guardednodes._ledger.sql.wire.PATIENCE", 6.0)
-    writes = [store._to_sql([], [Mark(str(n), "x" * 60_000)]) for n in range(200)]
-    writes.insert(1, [Statement("SELECT pg_sleep(2)", [])])  # or a quick server would take it all at once
-    tickets = [Ticket(lambda it=it: (it, True), None) for it in writes]
-    assert all(map(Ticket.board, tickets))
-    _, exchange = store.database._batches._trip(tickets)
-    assert next(exchange), "there is more to write"
-    with psycopg.connect(opener.where["path_or_url"]) as rival:
-        rival.execute("SET lock_timeout = '30s'")
-        rival.execute(f"LOCK {store._marks}")
-    exchange.close()
-    assert store.fetch((), ["0"]).marks == {}
+    if fault == "damaged":
+        run_sql(opener.where, f"UPDATE guardednodes_entries_v2 SET fields = '{{' WHERE id = '{odd.id}'")
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 4.0)
+    monkeypatch.setattr(ledger._backend.store, "read", slowly)
+    monkeypatch.setattr(ledger._backend.store, "concurrency", 8)
+    failed = [type(it) for it in at_once(mode, replay, orders) if type(it) is not dict]
+    assert (failed, len(far.effects)) == ([LedgerError], 20)
 
 
-@on_postgres
-def test_a_batch_that_many_races_spoil_says_of_each_write_only_what_is_true(opener):
-    store = warm(opener())._backend.store
-    writes = [[Mark(f"{n}a", "x"), Mark(f"{n // 2}b", "x", is_conditional=True)] for n in range(12)]
-    tickets = [Ticket(lambda it=it: (store._to_sql([], it), True), None) for it in writes]
-    for batch in (tickets[:4], tickets[4:]):
-        assert all(map(Ticket.board, batch)) and store.database._batches._carry(batch)
-    stored = store.fetch((), [marks[0].id for marks in writes]).marks
-    assert sorted(stored) == ["0a", "2a"]
-    assert [(it.reply, it.withdraw()) for it in tickets] == [(True, False), (None, True)] * 2 + [(None, True)] * 8
+@pytest.mark.parametrize("opener", ["sqlite"], indirect=True)
+def test_reads_that_go_on_alone_after_a_silence_have_time_while_their_queue_moves(far, opener, monkeypatch):
+    node = charge_node(far, ledger := opener(), mode := Mode("async"))
+    first, read = at_once(mode, node, orders := [{"order_id": str(n)} for n in range(60)]), ledger._backend.store.read
+
+    def silent_to_a_batch(ids, marks, attempt, **options):
+        time.sleep(attempt.seconds if len(ids) > 1 else 0.05)
+        if len(ids) > 1:
+            raise TryAgain("no answer")
+        return read(ids, marks, attempt, **options)
+
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 3.0)
+    monkeypatch.setattr(ledger._backend.store, "read", silent_to_a_batch)
+    assert at_once(mode, node, orders) == first
 
 
-@on_postgres
-@pytest.mark.parametrize("step", ["_next", "_is_waiting_after_a_step", "_stop_watching", "_deliver", "_end"])
-def test_an_interrupt_in_a_loops_batch_hangs_no_later_call(step, far, opener, monkeypatch):
-    node, real = charge_node(far, warm(opener()), ASYNC), getattr(postgres_batches._Lane, step)
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_threads_that_stop_on_one_doubt_ask_its_reconcile_once_each_and_are_all_listed(
+    is_cancelled, far, opener, monkeypatch
+):
+    asked = []
 
-    def interrupt(*args, **kwargs):
-        monkeypatch.setattr(postgres_batches._Lane, step, real)
-        raise KeyboardInterrupt
+    async def reconcile(entry):
+        asked.append(await asyncio.sleep(0.05))
+        raise ConnectionError
 
-    monkeypatch.setattr(postgres_batches._Lane, step, interrupt)
-    with asyncio.Runner() as runner:
-        with pytest.raises(KeyboardInterrupt):
-            runner.run(node({"order_id": "interrupted"}))
-        runner.run(asyncio.wait_for(node(ORDER), 60))
-    assert far.effects.count("A") == 1
+    async def invoke(n):
+        run = asyncio.ensure_future(graph.ainvoke(ORDER, thread(n)))
+        while is_cancelled and not run.done():
+            await asyncio.sleep(0.01)
+            if len(commits) > 5:  # by now the losers are backing off
+                run.cancel()
+                break
+        await asyncio.gather(run, return_exceptions=True)
+
+    far.after.append(TimeoutError())
+    attempt(charge_node(far, ledger := opener()), ORDER)
+    graph = chain(charge_node(far, ledger, mode := Mode("async"), reconcile=reconcile))
+    commits = watched(ledger, monkeypatch)
+    at_once(mode, invoke, range(50))
+    eventually(lambda: len(only(ledger).stopped_threads) == 50)
+    assert len(asked) == 50
+    assert is_cancelled or sum(size for size, _ in commits) < 50 * 50 / 4

@@ -15,6 +15,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from support.modes import attempt, thread
 from support.processes import FORK, die, eventually, finish, run_until_killed, start
 from support.shop import DAY, NOW, ORDER, Order, chain, charge_node, only
+from support.tables import run_sql
 
 from guardednodes import (
     Applied,
@@ -34,7 +35,6 @@ from guardednodes import (
     idempotency_key,
     rollback_node,
 )
-from guardednodes._ledger.sql import schema
 
 ID = idempotency_key("shop.charge", "A")
 
@@ -68,7 +68,7 @@ def test_an_entry_records_the_effect_and_each_change(mode, far, ledger):
 
 
 def test_entries_are_filtered_and_come_oldest_first(far, ledger, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.sql.store.PAGE", 2)
+    monkeypatch.setattr("guardednodes._ledger.scans.PAGE", 2)
     far.after.extend([None, ConnectionError()])
     for order, name, id in [("A", "x", 1), ("B", "x", 2), ("C", "y", 1), ("D", "y", 2), ("E", "x", 1)]:
         attempt(chain(charge_node(far, ledger, name=name)).invoke, {"order_id": order}, thread(id))
@@ -88,7 +88,7 @@ def test_entries_are_filtered_and_come_oldest_first(far, ledger, monkeypatch):
 
 
 def test_any_text_is_stored_as_text(far, ledger):
-    nasty = "'; DROP TABLE guardednodes_entries; -- %s ? \0 \x1b[2J é😀"
+    nasty = "'; DROP TABLE guardednodes_entries_v2; -- %s ? \0 \x1b[2J é😀"
     far.after.append(ConnectionError(nasty + "\ud800"))
     attempt(chain(charge_node(far, ledger)).invoke, {"order_id": nasty}, thread(nasty))
     assert [entry.parts for entry in ledger.entries(thread_id=nasty)] == [(nasty,)]
@@ -170,7 +170,7 @@ def test_a_worker_frozen_past_its_lease_causes_no_second_effect_and_overwrites_n
 
 def test_a_late_success_that_cannot_have_been_deduplicated_is_logged_as_an_error(far, opener, caplog):
     ledger = opener(lease=timedelta(seconds=0.5))
-    ledger._backend.leases._renew = lambda held, wait: ()
+    ledger._backend.leases.renew = lambda lease, record: None
 
     def take_over():
         charge_node(far, opener(), reconcile=far.reconcile, in_flight_for=NOW)(ORDER)
@@ -268,22 +268,11 @@ def test_payloads_go_through_the_serializer(far, opener):
 
 
 def test_a_ledger_from_a_newer_release_is_refused(far, opener):
-    store = opener()._backend.store
-    store.execute(f"UPDATE {store.database.dialect.prefix}format SET version = 99")
+    opener().get("0")
+    run_sql(opener.where, "UPDATE guardednodes_format SET version = 99")
     with pytest.raises(LedgerError, match="newer release"):
         charge_node(far, opener())(ORDER)
-    assert (far.effects, store.query(f"SELECT version FROM {store.database.dialect.prefix}format")) == ([], [(99,)])
-
-
-def test_workers_migrate_at_once_and_keep_the_entries(far, opener, monkeypatch):
-    charge_node(far, opener())(ORDER)
-    monkeypatch.setattr(
-        schema, "MIGRATIONS", (*schema.MIGRATIONS, ("ALTER TABLE {prefix}entries ADD COLUMN later TEXT",))
-    )
-    monkeypatch.setattr(schema, "FORMAT", len(schema.MIGRATIONS))
-    ready = FORK.Barrier(4)
-    workers = [start(lambda: (ready.wait(), charge_node(far, opener())(ORDER))) for _ in range(4)]
-    assert ([finish(worker) for worker in workers], far.effects) == ([0] * 4, ["A"])
+    assert (far.effects, run_sql(opener.where, "SELECT version FROM guardednodes_format")) == ([], [(99,)])
 
 
 def test_create_false_makes_no_ledger(opener):
@@ -308,7 +297,7 @@ def test_many_async_effects_share_a_few_threads_and_keep_their_leases(opener):
 
     asyncio.run(main())
     assert sorted(done) == [(0, []), *((n, False) for n in range(1, 200))]
-    assert max(most) <= 30  # a pool of 8, as many that connect or cancel for it, and a few of which there is one
+    assert max(most) <= 12  # the gateway's 8 at the most, the timers', and the test's own
 
 
 def test_re_sends_do_not_keep_a_doubt_looking_young(far, ledger):
@@ -324,10 +313,8 @@ def test_an_intent_that_took_longer_than_its_lease_is_not_acted_on(mode, far, op
     ledger = opener(lease=timedelta(seconds=0.2))
     store = ledger._backend.store
     with monkeypatch.context() as patch, pytest.raises(LedgerError, match="nothing was sent"):
-        to_sql = store._to_sql
-        patch.setattr(store, "_to_sql", lambda *args: time.sleep(0.25) or to_sql(*args))
-        if mode.is_async:  # it can't tell a slow ledger from a busy loop, so it would accept a renewed lease
-            patch.setattr(store, "renew", lambda *args: ())
+        commit = store.commit
+        patch.setattr(store, "commit", lambda *args: time.sleep(0.25) or commit(*args))
         mode.call(charge_node(far, ledger, mode), ORDER)
     assert far.effects == []
     mode.call(charge_node(far, opener(), mode), ORDER)
@@ -337,8 +324,8 @@ def test_an_intent_that_took_longer_than_its_lease_is_not_acted_on(mode, far, op
 @pytest.mark.slow_except("postgres")
 def test_a_live_holder_whose_renewals_were_held_up_is_not_overtaken(far, opener):
     ledger, others = opener(lease=timedelta(seconds=0.6)), []
-    leases, renew = ledger._backend.leases, ledger._backend.leases._renew
-    leases._renew = lambda held, wait: ()
+    leases, renew = ledger._backend.leases, ledger._backend.leases.renew
+    leases.renew = lambda lease, record: None
 
     def second_worker():
         node = charge_node(far, opener(), reconcile=far.reconcile, in_flight_for=timedelta(seconds=1))
@@ -347,7 +334,7 @@ def test_a_live_holder_whose_renewals_were_held_up_is_not_overtaken(far, opener)
     def outage_then_a_slow_send():
         others.append(start(second_worker))
         eventually(lambda: only(ledger).error)
-        leases._renew = renew
+        leases.renew = renew
         time.sleep(1.5)
 
     far.before.append(outage_then_a_slow_send)

@@ -14,6 +14,7 @@ from support.processes import FORK, finish, start
 from support.shop import NOW, ORDER, chain, charge_node
 
 from guardednodes import GuardConfigError, LedgerError, SQLiteLedger, open_ledger
+from guardednodes._ledger.store import Try
 
 
 def sql(path, statement):
@@ -36,8 +37,8 @@ def test_the_intent_is_synced_and_visible_before_each_effect(far, tmp_path):
     ledger, seen = SQLiteLedger(tmp_path / "l.db"), []
 
     def look():
-        synchronous = ledger._backend.store.query("PRAGMA synchronous")  # as the last write left it
-        seen.append((synchronous, sql(tmp_path / "l.db", "SELECT status FROM guardednodes_entries")[-1]))
+        synchronous = ledger._backend.store.query("PRAGMA synchronous", (), Try(1))  # as the last write left it
+        seen.append((synchronous, sql(tmp_path / "l.db", "SELECT status FROM guardednodes_entries_v2")[-1]))
 
     far.before.extend([look, look])
     for order in "AB":

@@ -4,11 +4,12 @@ import time
 from datetime import timedelta
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from support.frozen import LEASE
-from support.modes import attempt
+from support.modes import attempt, thread
 from support.plans import Refused
 from support.processes import die, run_until_killed
-from support.shop import DAY, NOW, ORDER, Order, charge_node, only
+from support.shop import DAY, NOW, ORDER, Order, chain, charge_node, only
 
 from guardednodes import (
     Applied,
@@ -264,3 +265,12 @@ def test_a_dismissal_is_refused_if_another_worker_has_reported_since(far, ledger
     with pytest.raises(LedgerError, match="moved on"):
         ledger.dismiss(seen, reason="refunded one")
     assert (far.effects, len(list(ledger.check()))) == (["A"] * 3, 1)
+
+
+def test_an_entry_whose_frozen_holders_thread_was_dismissed_is_pruned_once_it_has_finished(far, opener, frozen):
+    ledger = opener(lease=LEASE)
+    graph = chain(charge_node(far, ledger), checkpointer=InMemorySaver())
+    holder = frozen(ledger, far.before, lambda: graph.invoke(ORDER, thread("t")))
+    ledger.dismiss(only(ledger).id, thread_id="t")
+    holder.wake()
+    assert (far.effects, ledger.prune(NOW), only(ledger).update) == (["A"], 1, None)

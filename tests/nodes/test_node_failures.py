@@ -286,13 +286,13 @@ def test_the_ledger_fails_after_the_effect(mode, far, tmp_path, caplog):
         with contextlib.closing(sqlite3.connect(tmp_path / "l.db")) as db:
             db.execute(f"ALTER TABLE {old} RENAME TO {new}")
 
-    far.after.append(lambda: alter("guardednodes_entries", "away"))
+    far.after.append(lambda: alter("guardednodes_entries_v2", "away"))
     graph = chain(charge_node(far, SQLiteLedger(tmp_path / "l.db"), mode))
     assert mode.invoke(graph, ORDER)["receipt"] == "rcpt-1"
     assert [record.decision for record in caplog.records if record.levelname == "ERROR"] == ["unrecorded"]
     with pytest.raises(LedgerError):
         mode.invoke(graph, ORDER)
-    alter("away", "guardednodes_entries")
+    alter("away", "guardednodes_entries_v2")
     with pytest.raises(EffectInDoubt):
         mode.invoke(graph, ORDER)
     assert far.effects == ["A"]

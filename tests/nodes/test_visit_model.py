@@ -34,7 +34,7 @@ class Simulation:
     def __init__(self, seed, ledger, window=None, looks_up=False):
         self.rng, self.ledger, self.window = random.Random(seed), ledger, window
         self.now = 1e6
-        ledger._backend.clock = ledger._backend.store.clock = lambda: self.now
+        ledger._backend.clock = ledger._backend.leases.clock = lambda: self.now
         self.name = f"effect-{seed}"
         self.applied = {order: [] for order in "AB"}  # the far end's books
         self.remembered = {}  # key: when it was first seen, and the reply
@@ -167,7 +167,7 @@ def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     crashed_at, events = set(), set()
     ledger = SQLiteLedger(tmp_path / "l.db", lease=timedelta(seconds=LEASE))
-    ledger._backend.leases._renew = lambda held, wait: ()
+    ledger._backend.leases.renew = lambda lease, record: None
     for seed in range(300):
         simulation = Simulation(seed, ledger, **KINDS[kind])
         simulation.run()

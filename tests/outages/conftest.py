@@ -12,7 +12,7 @@ from guardednodes import PostgresLedger
 @pytest.fixture
 def impatient(monkeypatch):
     """A call gives up after two seconds, not eight."""
-    monkeypatch.setattr("guardednodes._ledger.patience.PATIENCE", 2.0)
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
 
 
 @pytest.fixture(params=["postgres", "pgbouncer"])
@@ -38,7 +38,7 @@ def locked(opener, request):
                 yield
             return
         with psycopg.connect(request.getfixturevalue("postgres_url")) as connection:
-            connection.execute(how.format(f"{opener.where['schema']}.guardednodes_entries"))
+            connection.execute(how.format(f"{opener.where['schema']}.guardednodes_entries_v2"))
             yield
 
     opener().get("0")

@@ -17,11 +17,12 @@ from support.processes import finish, start
 from support.shop import charge_node
 
 from guardednodes import LedgerError, SQLiteLedger
+from guardednodes._stores import sqlite
 
 LOOK = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); print(*db.execute(sys.argv[2]).fetchone()); db.close()"
 
 
-def from_outside(path, sql="SELECT count(*) FROM guardednodes_entries"):
+def from_outside(path, sql="SELECT count(*) FROM guardednodes_entries_v2"):
     """As `guardednodes check` does, it opens the file and closes it."""
     return subprocess.check_output([sys.executable, "-S", "-c", LOOK, path, sql], text=True).strip()
 
@@ -65,7 +66,7 @@ def test_where_a_copy_does_cost_the_log_nothing_more_is_sent_and_nothing_is_dama
     code = f"""
 import os, pathlib, shutil, sys, guardednodes
 from support import far_end, modes, shop
-guardednodes._ledger.sql.sqlite_files._Files.pin = lambda *_: None  # as on a system without such locks
+guardednodes._stores.sqlite_files._Files.pin = lambda *_: None  # as on a system without such locks
 far, path = far_end.FarEnd(pathlib.Path(sys.argv[1])), sys.argv[2]
 ledger = guardednodes.SQLiteLedger(path)
 for order in range(20): shop.charge_node(far, ledger)({{"order_id": f"early {{order}}"}})
@@ -125,10 +126,8 @@ def test_a_file_that_is_changed_under_a_worker_stops_its_effects(harm, mode, far
 
 
 def test_a_file_that_goes_as_the_intent_is_written_stops_that_effect(far, path, monkeypatch):
-    from guardednodes._ledger.sql import sqlite
-
-    transact = sqlite._transact
-    monkeypatch.setattr(sqlite, "_transact", lambda *args: (transact(*args), path.unlink(missing_ok=True))[0])
+    write = sqlite._write
+    monkeypatch.setattr(sqlite, "_write", lambda *args: (write(*args), path.unlink(missing_ok=True))[0])
     with pytest.raises(LedgerError, match="deleted or replaced"):
         charge_node(far, SQLiteLedger(path))({"order_id": "A"})
     assert far.effects == []

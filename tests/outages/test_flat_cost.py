@@ -1,14 +1,17 @@
 """Cost stays flat as an entry is retried, and as payloads grow."""
 
-import json
-import random
+import gc
+import os
+import resource
 import subprocess
 import sys
 
 import pytest
 from support import new_ledger_on
 from support.modes import attempt
+from support.processes import eventually, finish, start
 from support.shop import DAY, NOW, ORDER, charge_node, only
+from support.tables import run_sql
 
 from guardednodes import (
     Applied,
@@ -16,13 +19,12 @@ from guardednodes import (
     NotApplied,
     Reversible,
     commit_node,
+    guarded_function,
     guarded_node,
     open_ledger,
     rollback_node,
 )
-from guardednodes._model import folding, history
-from guardednodes._model.machines import Event
-from guardednodes._model.record import Record
+from guardednodes._stores.sql import steps_of
 
 MB = 1_000_000
 
@@ -32,14 +34,13 @@ def written(opener, monkeypatch):
     """A ledger, and the size of each write that it is sent."""
     ledger, sizes = opener(), []
     store = ledger._backend.store
-    to_sql = store._to_sql
+    commit = store.commit
 
-    def measured(*write):
-        statements = to_sql(*write)
-        sizes.append(sum(len(str(value)) for statement in statements for value in statement.params))
-        return statements
+    def measured(commits, attempt):
+        sizes.extend(sum(len(str(value)) for step in steps_of(it) for value in step) for it in commits)
+        return commit(commits, attempt)
 
-    monkeypatch.setattr(store, "_to_sql", measured)
+    monkeypatch.setattr(store, "commit", measured)
     return ledger, sizes
 
 
@@ -65,7 +66,7 @@ def test_the_five_thousandth_try_writes_no_more_than_the_hundredth(far, written)
 
 
 @pytest.mark.slow_except("sqlite")
-def test_every_verdict_and_decision_stays_however_many_there_are_until_a_prune(far, written):
+def test_every_verdict_and_decision_stays_however_many_there_are_until_a_prune(far, written, opener):
     ledger, sizes = written
     recovery = Reversible(lambda entry: far.send("undo") and None)
     node = charge_node(far, ledger, reconcile=far.reconcile, in_flight_for=NOW, recovery=recovery)
@@ -82,35 +83,9 @@ def test_every_verdict_and_decision_stays_however_many_there_are_until_a_prune(f
     assert (far.effects, ledger.get(entry.id)) == (["A", "undo"] * 100 + ["A"], entry)
     assert max(sizes) < 1.5 * max(sizes[: len(sizes) // 5])
 
-    store = ledger._backend.store
-    pages = f"SELECT count(*) FROM {store.database.dialect.prefix}marks WHERE substr(id, 1, 8) = 'history/'"
-    assert (ledger.prune(DAY), store.query(pages) > [(0,)]) == (0, True)
-    assert (ledger.prune(NOW), store.query(pages), ledger.get(entry.id).history) == (101, [(0,)], ())
-
-
-@pytest.mark.slow
-def test_folding_changes_no_answer_that_the_protocol_takes_from_a_history():
-    def answers(record):
-        had = [history.has_had(record, (kind,), n) for kind in Event for n in (1, record.attempts)]
-        failed, done = record._replace(status="failed"), record._replace(status="done")
-        return history.was_doubted(record), history.unheeded_success(failed), history.is_done_on_word(done), had
-
-    for seed in range(20):
-        rng, whole = random.Random(seed), Record("id", "n", "[]", "tool", "key")
-        folded, weights = whole, [rng.random() ** 8 for _ in Event]
-        for at, event in enumerate(rng.choices(list(Event), weights, k=250)):
-            attempts = whole.attempts + (event in (Event.INTENT, Event.RESENT, Event.REPEAT))
-            line = {"at": at, "event": event, "status": rng.choices(["done", "in_doubt"], [30, 1])[0], "key": str(at)}
-            line |= {"attempt": attempts, "by": rng.choice(["reconcile", "me"])}
-            line |= {"of_attempt": attempts - 1} if event == Event.LATE_SUCCESS else {}
-            line |= {history.OUTLASTED_LEASE: True} if rng.random() < 0.02 else {}
-            whole, folded = (
-                it._replace(attempts=attempts, history=f"{it.history}{json.dumps(line)}\n") for it in (whole, folded)
-            )
-            if folding.is_long(folded):
-                folded = folding.fold(folded)[0]
-                assert answers(folded) == answers(whole), f"seed {seed}"
-        assert folded != whole
+    pages = "SELECT count(*) FROM guardednodes_marks_v2 WHERE substr(id, 1, 8) = 'history/'"
+    assert (ledger.prune(DAY), run_sql(opener.where, pages) > [(0,)]) == (0, True)
+    assert (ledger.prune(NOW), run_sql(opener.where, pages), ledger.get(entry.id).history) == (101, [(0,)], ())
 
 
 PEAK = """
@@ -177,3 +152,47 @@ def test_a_payload_over_the_limit_gets_an_error_that_says_so_and_no_effect_is_re
         with pytest.raises(LedgerError, match=message):
             mode.call(node, ORDER)
     assert far.effects == ["A"]
+
+
+def test_a_result_that_is_amended_is_not_kept_in_the_history(far, opener):
+    ledger = opener()
+    far.after.append(ConnectionError())
+    attempt(charge_node(far, ledger), ORDER)
+    for receipt in ("a" * 3 * MB, "b"):
+        ledger.resolve(only(ledger), Applied({"receipt": receipt}))
+    assert (only(ledger).update, len(repr(only(ledger).history)) < 2000) == ({"receipt": "b"}, True)
+
+
+@pytest.mark.parametrize("where", ["a node's update", "a function's result", "a snapshot"])
+def test_a_value_with_many_shared_references_gets_the_size_limits_error(where, far, ledger):
+    def effect(state):
+        far.send("A")
+        return {"tree": tree}
+
+    def work():
+        resource.setrlimit(resource.RLIMIT_AS, (8000 * MB, 8000 * MB))  # so that a failure ends soon
+        for _ in range(2):
+            with pytest.raises(LedgerError, match=r"at most 100,000,000|already done"):
+                call(ORDER)
+
+    tree, options = (1,), {"name": "n", "key": lambda _: "A", "ledger": ledger}
+    for _ in range(60):
+        tree = (tree, tree)
+    options |= {"recovery": Reversible(print, snapshot=lambda state: tree)} if where == "a snapshot" else {}
+    call = guarded_function(effect, **options) if "function" in where else guarded_node(effect, request=(), **options)
+    assert (finish(start(work)), far.effects) == (0, [] if where == "a snapshot" else ["A"])
+
+
+def test_ledgers_that_are_dropped_unclosed_let_go_of_their_descriptors_with_no_collection(opener):
+    def count():
+        return len(os.listdir("/dev/fd"))
+
+    opener().get("0")
+    gc.disable()
+    try:
+        before = count()
+        for _ in range(50 if "schema" in opener.where else 500):
+            open_ledger(**opener.where).get("0")
+        eventually(lambda: count() <= before + 5, 10)
+    finally:
+        gc.enable()

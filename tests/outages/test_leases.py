@@ -169,7 +169,7 @@ def test_one_locked_entry_does_not_hold_up_the_renewal_of_others(far, postgres_u
 
     def lock_the_first():
         with psycopg.connect(postgres_url) as connection:
-            connection.execute(f"SELECT FROM {name}.guardednodes_entries WHERE parts = '[\"1\"]' FOR UPDATE")
+            connection.execute(f"SELECT FROM {name}.guardednodes_entries_v2 ORDER BY created_at LIMIT 1 FOR UPDATE")
             time.sleep(1.2 * LEASE)
             seen.extend(entry.parts for entry in ledger.check())
 
@@ -239,8 +239,10 @@ def test_ten_thousand_async_effects_in_flight_lose_no_lease_with_postgres_3_ms_a
 
     watcher = start(watch)
     proxy.set_delay(0.003)
-    sends = asyncio.run(main())
-    stop.set()
+    try:
+        sends = asyncio.run(main())
+    finally:
+        stop.set()
     assert (finish(watcher), lapses.value, sorted(sent)) == (0, 0, list(range(count)))
     assert {entry.status for entry in proxy.direct().entries()} == {"done"}
     assert sends < 200, "five renewals, each of a few round trips, some of which take several packets"

@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -14,7 +15,6 @@ from datetime import timedelta
 import pytest
 from psycopg_pool import ConnectionPool
 from support import ROOT
-from support.batches import warm
 from support.modes import attempt
 from support.processes import eventually, finish, start
 from support.shop import NOW, ORDER, charge_node
@@ -35,6 +35,11 @@ def program(code, mode, far, opener):
     source = PROGRAM.format(mode="async" if mode.is_async else "sync") + code
     command = [sys.executable, "-c", source, far.path, *where]
     return subprocess.Popen(command, cwd=ROOT / "tests", stdout=-1, stderr=-1, text=True)
+
+
+def warm(ledger):
+    ledger.get("0")
+    return ledger
 
 
 def statuses(ledger):
@@ -67,7 +72,7 @@ def test_an_effect_on_a_loop_that_is_closed_becomes_a_doubt_and_is_renewed_no_mo
     assert complaints == []
 
 
-@pytest.mark.parametrize("after", [0, 1.5], ids=["in a batch", "on a thread"])
+@pytest.mark.parametrize("after", [0, 1.5], ids=["at once", "after some tries"])
 @pytest.mark.parametrize("is_kept", [True, False], ids=["task kept", "task dropped"])
 @pytest.mark.slow_except("dropped")
 def test_calls_that_wait_for_the_ledger_when_their_loop_closes_end_as_they_really_did(
@@ -262,15 +267,22 @@ def test_interrupts_do_not_drain_the_users_pool(far, postgres_url):
 
 
 def test_an_interrupt_just_after_the_intent_is_written_makes_no_doubt(far, opener, monkeypatch):
-    ledger = opener()
-    database = ledger._backend.store.database
+    assert finish(start(interrupt_an_intent, far, opener(), monkeypatch)) == 0
 
-    def interrupted(*args, **kwargs):
+
+def interrupt_an_intent(far, ledger, monkeypatch):
+    commit = ledger._backend.store.commit
+
+    def interrupted(*args):
         monkeypatch.undo()
-        database.apply(*args, **kwargs)
-        raise KeyboardInterrupt
+        outcomes = commit(*args)
+        time.sleep(0.1)  # the caller is waiting by now
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.1)
+        return outcomes
 
-    monkeypatch.setattr(database, "apply", interrupted)
+    monkeypatch.setattr(ledger._backend.store, "commit", interrupted)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         charge_node(far, ledger)(ORDER)
     charge_node(far, ledger)(ORDER)

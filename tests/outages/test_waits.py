@@ -15,6 +15,7 @@ from psycopg_pool import ConnectionPool
 from support import postgres
 from support.modes import Mode, attempt, thread
 from support.processes import eventually, finish, start
+from support.proxy import line_of
 from support.shop import DAY, NOW, ORDER, Order, chain, charge_node, only
 
 from guardednodes import (
@@ -29,11 +30,11 @@ from guardednodes import (
     guarded_node,
     rollback_node,
 )
-from guardednodes._ledger.patience import PATIENCE, Patience, TryAgain
-from guardednodes._ledger.sql.postgres_connections import Connections
 
 PROMISED = 10  # seconds
-INTENT, OUTCOME = b'"event":"intent"', b'"event":"succeeded"'
+
+
+INTENT, OUTCOME = line_of("intent"), line_of("succeeded")
 
 
 def queue_up(far, ledger):
@@ -78,9 +79,8 @@ def test_each_caller_of_a_locked_ledger_fails_within_ten_seconds_and_leaves_noth
         if "schema" in opener.where:
             with psycopg.connect(request.getfixturevalue("postgres_url"), autocommit=True) as connection:
                 waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = %s::regclass"
-                table = [f"{opener.where['schema']}.guardednodes_entries"]
-                most = 8 if "pooled" in opener.where["path_or_url"] else 0  # PgBouncer can lose the first cancels
-                eventually(lambda: connection.execute(waiting, table).fetchone()[0] <= most, 10)
+                table = [f"{opener.where['schema']}.guardednodes_entries_v2"]
+                eventually(lambda: connection.execute(waiting, table).fetchone()[0] == 0, 10)
     assert far.effects == []
     assert [type(result) for result, _ in queue_up(far, ledger)] == [dict] * 220
     assert len(far.effects) == len(set(far.effects)) == 220
@@ -89,32 +89,11 @@ def test_each_caller_of_a_locked_ledger_fails_within_ten_seconds_and_leaves_noth
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
 @pytest.mark.slow
 def test_reads_that_get_through_slowly_earn_the_callers_of_a_locked_ledger_no_more_time(far, proxy, postgres_url):
-    (ledger := proxy.open()).get("0")  # its set-up is ten answered round trips, which rightly earn time
+    (ledger := proxy.open()).get("0")
     proxy.set_delay(0.3)
     with psycopg.connect(postgres_url) as connection:
-        connection.execute(f"LOCK TABLE {proxy.schema}.guardednodes_entries IN EXCLUSIVE MODE")
+        connection.execute(f"LOCK TABLE {proxy.schema}.guardednodes_entries_v2 IN EXCLUSIVE MODE")
         assert_all_failed_in_time(queue_up(far, ledger))
-
-
-@pytest.mark.parametrize("meanwhile", ["a try has failed", "it was connecting"])
-def test_a_queues_extra_time_is_taken_back_from_a_call_that_has_left_the_queue(meanwhile, postgres_url, monkeypatch):
-    patience, connections, ends = Patience(), Connections(postgres_url, "public"), []
-    patience.call(lambda wait: None)  # an answer, which earns a queued call more time
-    since, connect = time.monotonic() - 1, connections.open
-
-    def stall():
-        patience._stalled_since = time.monotonic()
-
-    def trip(wait):
-        if meanwhile == "it was connecting":
-            return connections.use(lambda connection, watch: ends.append(wait.ends), wait)
-        wait.left(), ends.append(wait.ends), stall()
-        if len(ends) == 1:
-            raise TryAgain("a connection was closed")
-
-    monkeypatch.setattr(connections, "open", lambda: (stall(), connect())[1])
-    patience.call(trip, since), connections.close()
-    assert ends[-1] == since + PATIENCE
 
 
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
@@ -172,10 +151,10 @@ def test_a_call_on_a_connection_that_has_gone_silent_moves_to_a_new_one(mode, fa
 def test_a_long_queue_for_a_ledger_that_answers_is_no_outage(far, opener, monkeypatch):
     ledger = opener()
     ledger.get("0")
-    database = ledger._backend.store.database
-    pause, apply = 0.008 * database.threads, database.apply
-    monkeypatch.setattr("guardednodes._ledger.patience.PATIENCE", 2.0)
-    monkeypatch.setattr(database, "apply", lambda *args, sync: time.sleep(pause) or apply(*args, sync=sync))
+    store, commit = ledger._backend.store, ledger._backend.store.commit
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
+    monkeypatch.setattr("guardednodes._ledger.gateway._MOST", dict.fromkeys(["read", "glance", "write"], 1))
+    monkeypatch.setattr(store, "commit", lambda *args: time.sleep(0.012) or commit(*args))
     assert [type(result) for result, _ in queue_up(far, ledger)] == [dict] * 220
 
 
@@ -282,13 +261,13 @@ def test_a_lost_reply_to_any_write_of_a_plan_or_a_person_changes_nothing(far, pr
         order = {"order_id": event}
         if graph is mirror:
             do.invoke(order)
-        proxy.lose_reply(f'"event":"{event}"'.encode())
+        proxy.lose_reply(line_of(event))
         graph.invoke(order)
     far.after.append(ConnectionError())
     attempt(node, ORDER)
-    proxy.lose_reply(b'"event":"applied"')
+    proxy.lose_reply(line_of("applied"))
     entry = ledger.resolve(next(ledger.check()), Applied({"receipt": "r"}))
-    proxy.lose_reply(b'"event":"redo"')
+    proxy.lose_reply(line_of("redo"))
     events = [event["event"] for event in ledger.redo(entry.id).history]
     assert far.effects == ["committed", *(what for event, _ in steps[1:] for what in (event, "undo")), "A"]
     assert (events, proxy.count("dropped"), list(ledger.check())) == (["intent", "lost", "applied", "redo"], 7, [])
@@ -343,13 +322,13 @@ def test_nothing_is_sent_on_an_intent_that_the_synchronous_replica_lacks(far, ow
 
 
 def test_idle_connections_are_closed_and_opened_again(far, postgres_url, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.sql.watchdog.IDLE_SECONDS", 0.5)
+    monkeypatch.setattr("guardednodes._stores.idle.IDLE_SECONDS", 0.5)
     name = f"t{uuid.uuid4().hex}"
     url = psycopg.conninfo.make_conninfo(postgres_url, application_name=name)
     with PostgresLedger(url, schema=name, lease=timedelta(seconds=2)) as ledger, psycopg.connect(postgres_url) as admin:
         admin.autocommit, count = True, "SELECT count(*) FROM pg_stat_activity WHERE application_name = %s"
         queue_up(far, ledger)
-        assert 1 <= admin.execute(count, [name]).fetchone()[0] <= 17  # the most that the docs allow for
+        assert 1 <= admin.execute(count, [name]).fetchone()[0] <= 8  # the most that the docs allow for
         eventually(lambda: admin.execute(count, [name]).fetchone() == (0,))
         assert charge_node(far, ledger)(ORDER)["charged"]
 

@@ -45,14 +45,14 @@ def test_a_pruned_entry_that_was_given_a_result_cannot_be_mirrored(by, far, tmp_
     ledger.resolve(only(ledger).id, Applied({"receipt": "r"}))
     if by != "this release":
         with contextlib.closing(sqlite3.connect(tmp_path / "l.db")) as db, db:
-            db.execute("UPDATE guardednodes_entries SET pruned = 0")
+            db.execute("UPDATE guardednodes_entries_v2 SET fields = json_remove(fields, '$.pruned')")
     with pytest.raises(CannotUndo, match="pruned"):
         plan.mirror().compile(Order).invoke(ORDER)
     assert (plan.compile(Order).invoke(ORDER)["receipt"], far.effects, ledger.prune(NOW)) == ("r", ["A"], 1)
 
 
 def test_an_entry_does_not_move_on_while_its_undo_is_unrecorded_and_could_be_sent_again(far, tmp_path, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.patience.PATIENCE", 0.2)
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 0.2)
     ledger = SQLiteLedger(tmp_path / "l.db")
     node = charge_node(
         far, ledger, recovery=Reversible(lambda entry: far.send("undo"), repeatable=True, in_flight_for=NOW)

@@ -1,7 +1,5 @@
 """What only a Postgres ledger has to do."""
 
-import os
-import signal
 import sys
 import time
 import uuid
@@ -11,10 +9,8 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
-from support.modes import thread
 from support.postgres import PASSWORD
-from support.processes import finish, start
-from support.shop import DAY, ORDER, chain, charge_node, only
+from support.shop import DAY, ORDER, charge_node, only
 
 from guardednodes import GuardConfigError, LedgerError, PostgresLedger
 
@@ -90,33 +86,6 @@ def test_a_wrong_schema_or_pool_is_refused():
         PostgresLedger("postgresql://127.0.0.1/db", schema='x"; DROP')
     with pytest.raises(GuardConfigError, match="ConnectionPool"):
         PostgresLedger(AsyncConnectionPool("postgresql://127.0.0.1/db", open=False))
-
-
-def test_a_worker_frozen_inside_a_transaction_loses_its_locks_and_does_not_send_on_waking(far, postgres_url):
-    ledger = PostgresLedger(postgres_url, schema=schema())
-    ledger.get("0")
-    graph = chain(charge_node(far, ledger))
-
-    def frozen():
-        real, writes = psycopg.Cursor.execute, []
-
-        def execute(cursor, sql, *args, **kwargs):
-            result = real(cursor, sql, *args, **kwargs)
-            if b"INSERT" in sql and not writes:
-                writes.append(sql)
-                os.kill(os.getpid(), signal.SIGSTOP)
-            return result
-
-        psycopg.Cursor.execute = execute
-        assert graph.invoke(ORDER, thread())["receipt"] == "rcpt-1"
-
-    worker = start(frozen)
-    os.waitpid(worker.pid, os.WUNTRACED)
-    try:
-        assert graph.invoke(ORDER, thread())["receipt"] == "rcpt-1"
-    finally:
-        os.kill(worker.pid, signal.SIGCONT)
-    assert (finish(worker), far.effects) == (0, ["A"])
 
 
 def test_a_database_with_no_encoding(far, own_postgres):

@@ -4,11 +4,15 @@ from collections import deque
 from datetime import timedelta
 from functools import cache
 from itertools import count
+from types import SimpleNamespace
 
 from support.memory import MemoryStore
 
 from guardednodes import Ledger
 from guardednodes._ledger.backend import Backend
+from guardednodes._ledger.gateway import Gateway, Request
+from guardednodes._ledger.store import Try
+from guardednodes._model.changes import renewal
 from guardednodes._protocol.ops import Seen, Write
 
 from .points import arrows_since
@@ -26,13 +30,27 @@ class _Backend(Backend):
     def may_have_lapsed(self, record, now):
         return self.absence(record, now) is not None
 
-    def new_version(self):
-        return next(self.versions)
+    def write(self, op, holder=None):
+        return self.start(op, holder and SimpleNamespace(holder=holder)).result()
+
+
+class _Gateway(Gateway):
+    """Each request is a batch of its own, on its caller's thread, and time stands still."""
+
+    def _submit(self, lane, asked, conclude):
+        request = Request(lane, asked, conclude, 0)
+        self._unfinished[request] = True
+        self._make_ready(request)
+        self._settle(request, *self._call_store(lane.kind, [request], Try(0), set()))
+        return request
 
 
 def memory_ledger():
     ledger = Ledger(MemoryStore(), timedelta(seconds=LEASE), None)
-    ledger._backend.__class__ = _Backend
+    backend = ledger._backend
+    backend.__class__, backend.gateway.__class__ = _Backend, _Gateway
+    backend.clock = backend.leases.clock = lambda: backend.store.now
+    backend.new_version = lambda: next(backend.versions)
     return ledger
 
 
@@ -82,7 +100,7 @@ class Books:
             return now, Seen({}, {}, {}, now)
         self.load(snapshot, now, absent)
         seen = self._backend.read(point.op)
-        versions = tuple((_identity(record), record.stops) for record in seen.records.values())
+        versions = tuple(map(_identity, seen.records.values()))
         return (versions, str(seen.gone), tuple(seen.marks.items()), now), seen
 
     def _write(self, snapshot, point, now, holder, absent):
@@ -108,19 +126,11 @@ class Books:
 
     def renew(self, snapshot, now, holders):
         self.load(snapshot, now)
-        held = {record.holder: id for id, record in snapshot.records.items() if record.holder in holders}
-        self._store.renew(held, LEASE, self._version("renewed", snapshot, now))
+        self._backend.versions = (self._version("renewed", snapshot, now, number) for number in count())
+        for record in snapshot.records.values():
+            if record.holder in holders and (change := renewal(record, record.holder, now)):
+                self._backend.write(Write("mark", [change], sync=False))
         return self._snapshot()
-
-    def prune(self, snapshot, now):
-        """The snapshot afterwards, and the arrows that were taken."""
-        self.load(snapshot, now)
-        arrows_since()
-        list(self._store.prune(now + 1, 0, dry_run=False))
-        for id, record in self._store.records.items():
-            if not record.version:
-                self._store.records[id] = record._replace(version=self._version("pruned", snapshot.records[id].version))
-        return self._snapshot(), arrows_since()
 
     def _listed(self, snapshot, now, absent):
         """The entries that `check` lists."""

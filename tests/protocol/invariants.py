@@ -60,9 +60,12 @@ def after_write(system, state, worker, point, written, kind):
             if worker.job.must_not(change):
                 raise Broken("safe as typed", f"{worker.job.name} sends {effect}")
             world = after_intent(state._replace(world=world), change, record.key)
+        may_be_undone = (old.status, old.decision) == ("done", "") and old.snapshot
+        if step == "prune" and (may_be_undone or old.decision in ("rolling_back", "mirroring")):
+            raise Broken("no wrong undo", f"{effect} is pruned, though an undo may yet need it")
         if old.status != "done" == record.status:
             world = now_done(system, world, effect, state.now)
-        if step == "redo" or record.decision == "mirrored":
+        if step == "redo" or (record.decision == "mirrored" and change.events):
             permit = (effect,) if step == "redo" and old.status == "done" and not old.may_repeat else ()
             world = world._replace(permits=world.permits + permit).plus("reopened", effect)
         if step == "close" and old.decision == "rolling_back" and record.status == "failed":
@@ -149,7 +152,6 @@ def _require_done(state, world, job, effect, values, last):
     if job.role == "node":  # a rollback may follow at any moment, so only the outcome's own write can tell
         op = last.parent.op
         must_stand = type(op) is Write and op.step == "outcome" and last.key != "error"
-        must_stand &= not world.is_pruned  # or the history that tells of its undo may be gone
     else:
         must_stand = job.role != "turn" and not (effect in world.reopened or record.decision == "mirroring")
         must_stand |= job.role == "plan" and not record.decision.startswith("mirror") and not world.permits

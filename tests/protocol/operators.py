@@ -1,12 +1,13 @@
 """People and scheduled commands, as jobs. They tell the truth, but can take any time between looking and saying."""
 
+import math
 import re
 from functools import partial
 from typing import NamedTuple
 
 from guardednodes import Applied, LedgerError, NotApplied
 from guardednodes._model.record import awaited_follow_up
-from guardednodes._protocol import operator
+from guardednodes._protocol import operator, pruning
 from guardednodes._protocol.ops import Act
 from guardednodes._protocol.resuming import move_on
 from guardednodes._protocol.sweep import sweep_entry
@@ -22,10 +23,6 @@ class Inspect(NamedTuple):
 
     what: str
     function: object
-
-
-class Prune:
-    """An op of the checker's own, since a prune is one statement and no protocol."""
 
 
 def applied(name, landing):
@@ -152,8 +149,9 @@ def sweep(shop):
     return Job("sweep", protocol)
 
 
-def prune():
+def prune(shop):
     def protocol():
-        yield Prune()
+        ids = yield Inspect("entries", lambda world: list(shop.ledger._backend.store.records))
+        yield from pruning.prune(ids or (), math.inf)
 
     return Job("prune", protocol)

@@ -140,6 +140,13 @@ def a_changed_request(shop):
     return Cast([chain("node", node), chain("node", node, amount=6), settler(shop)])
 
 
+@scenario(DEDUPING)
+def a_changed_request_is_kept_out(shop):
+    node = shop.node("a", on_change="keep")
+    changed = chain("node", node, amount=6).unless(lambda intent: Event.RESENT in intent.events)
+    return Cast([chain("node", node), changed])
+
+
 @scenario(DEDUPING, 2, (REPLY_LOST, LANDS_LATE, WHILE, LONG_WHILE))
 def the_window_runs_out(shop):
     job = chain("node", shop.node("a"))
@@ -149,7 +156,7 @@ def the_window_runs_out(shop):
 @scenario(FAR_ENDS, 2)
 def redo_and_prune(shop):
     job = chain("node", shop.node("a"))
-    return Cast([job, redo(shop, "a"), prune()], given=[(job,)])
+    return Cast([job, redo(shop, "a"), prune(shop)], given=[(job,)])
 
 
 @scenario(FAR_ENDS)
@@ -175,7 +182,7 @@ def keys_through_a_rollback(shop):
 @scenario(FAR_ENDS, 2, (*OF_SENDS, FREEZE, POWER_CUT, WHILE, LONG_WHILE))
 def an_effect_expires(shop):
     job = shop.function(expires_after=timedelta(seconds=EXPIRY))
-    return Cast([job, job, prune()], given=[(job, WHILE)])
+    return Cast([job, job, prune(shop)], given=[(job, WHILE)])
 
 
 # The obvious code.
@@ -422,6 +429,19 @@ def two_rollbacks(shop):
     return Cast([rollback, rollback], given=[(chain("node", node),)])
 
 
+@scenario([FarEnd(repeatable=True)])
+def an_undo_is_sent_twice_before_a_retry(shop):
+    node = shop.node("a", Reversible)
+    job, rollback = chain("node", node), chain("rollback", rollback_node(node))
+    return Cast([rollback, job], given=[(job,), (rollback, LANDS_LATE)])
+
+
+@scenario(FAR_ENDS[:1])
+def a_prune_during_a_rollback(shop):
+    node = shop.node("a", Reversible)
+    return Cast([prune(shop), chain("rollback", rollback_node(node))], given=[(chain("node", node),)])
+
+
 @scenario(FAR_ENDS[:1])
 def a_redo_against_a_rollback(shop):
     return Cast([chain("rollback", rollback_node(shop.node("a", Reversible))), redo(shop, "a")])
@@ -443,7 +463,7 @@ def a_commit_against_a_rollback(shop):
 def a_rollback_while_a_holder_is_out(shop):
     node = shop.node("a", Reversible)
     given = [frozen(chain("node", node)), (settler(shop), WHILE), (settler(shop),)]
-    return Cast([chain("rollback", rollback_node(node)), prune()], given)
+    return Cast([chain("rollback", rollback_node(node)), prune(shop)], given)
 
 
 @scenario(FAR_ENDS)
@@ -539,7 +559,7 @@ def a_mirrored_job_is_brought_back(shop):
 @scenario(FAR_ENDS)
 def a_pruned_plan_is_mirrored(shop):
     plan = Plan([shop.node("a", Reversible)])
-    return Cast([prune(), give_results(shop), plan_job(plan.mirror(), "mirror")], given=[(plan_job(plan),)])
+    return Cast([prune(shop), give_results(shop), plan_job(plan.mirror(), "mirror")], given=[(plan_job(plan),)])
 
 
 # Stopped threads.
@@ -576,7 +596,7 @@ def a_stopped_thread_is_resumed_and_cancelled(shop):
 @scenario(FAR_ENDS[:1])
 def a_thread_stops_on_a_pruned_result(shop):
     job, other = two_threads(shop)
-    return Cast([other, prune(), give_results(shop)], given=[(job,)])
+    return Cast([other, prune(shop), give_results(shop)], given=[(job,)])
 
 
 @scenario(WITH_UNDOS[:2])

@@ -107,13 +107,14 @@ class Simulated(NamedTuple):
     arrows: set
     trace: list
     is_excused: bool  # one of the stated exceptions happened, after which that effect was checked for less
+    ledgers: set  # each snapshot that it went through
 
 
 @cache
 def _build(troupe, far):
     shop = Shop(memory_ledger(), far)
     jobs, effects = troupe(shop), "".join(shop.guards)
-    operators = [person(shop), person(shop, bare=True), sweep(shop), dismiss(shop), prune(), give_results(shop)]
+    operators = [person(shop), person(shop, bare=True), sweep(shop), dismiss(shop), prune(shop), give_results(shop)]
     return shop, jobs, operators if troupe is turns else [*operators, redo(shop, effects)]
 
 
@@ -155,7 +156,7 @@ class _Simulation:
             raise Counterexample(self._name, broken, trace, recovery) from broken.__cause__
         moves = [move for _, move in trace]
         faults = Counter(move.kind for move in moves if move.kind not in NO_FAULTS)
-        return Simulated(faults, system.arrows, moves, bool(state.world.excused))
+        return Simulated(faults, system.arrows, moves, bool(state.world.excused), {it.ledger for it, _ in trace})
 
     def _is_busy(self, state):
         return any(task.point.op and not task.lapsed for worker in state.workers for task in worker.tasks)

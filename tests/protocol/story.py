@@ -30,10 +30,12 @@ def _line(state, move):
 def _op(point):
     op = point.op
     if type(op) is Write:
-        return f"writes {op.step} {', '.join(f'{it.old.name}/{it.events[0]}' for it in op.changes)}".strip()
+        return (
+            f"writes {op.step} {', '.join(f'{it.old.name}/{it.events[0]}' for it in op.changes if it.events)}".strip()
+        )
     if type(op) in (Act, Call):
         key = point.wish.of_key if type(op) is Call else op.key
         return f"sends {point.wish.verb} {point.wish.effect}, key {key[:4]}"
     if type(op) is Sleep:
         return "waits for the holder" if op.for_holder else f"waits {op.seconds:g} s"
-    return {"Read": "reads", "Prune": "prunes", "Ask": "asks a person"}.get(type(op).__name__) or f"looks for {op.what}"
+    return {"Read": "reads", "Ask": "asks a person"}.get(type(op).__name__) or f"looks for {op.what}"

@@ -23,7 +23,7 @@ from guardednodes._protocol.ops import (
 
 from . import agent_invariants, invariants, threads
 from .books import Books
-from .operators import Inspect, Prune, applied, person, truth, undo_by_hand
+from .operators import Inspect, applied, person, truth, undo_by_hand
 from .points import Point
 from .world import IN_FLIGHT, LEASE, WINDOW, Broken, NoReply, Refused, Send, Wish, World, arrive, result_of
 
@@ -308,11 +308,6 @@ class System:
             point = point.after(found, applied(point.wish.effect, found) if found else NotApplied())
         elif type(op) is Sleep:
             state, point = state if op.for_holder else self.pass_time(state, op.seconds), point.after(None)
-        elif type(op) is Prune:
-            ledger, arrows = self.books.prune(state.ledger, state.now)
-            self.arrows |= arrows
-            world = state.world._replace(is_pruned=state.world.is_pruned or bool(arrows))
-            state, point = _with_ledger(state._replace(world=world), ledger, sync=False), point.after(None)
         else:
             point = self._inspect(state, point)
         return state, task._replace(point=point)

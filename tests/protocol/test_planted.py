@@ -4,7 +4,7 @@ import pytest
 from support.planting import plant
 
 from guardednodes._langgraph.plans import forward
-from guardednodes._model import changes, history, predicates, stops
+from guardednodes._model import changes, predicates
 from guardednodes._protocol import (
     attempt,
     commit,
@@ -64,14 +64,14 @@ PLANTED = {
         AS_TYPED,
     ),
     "a bare verdict may be about an earlier attempt": (
-        history.has_had_two_doubts,
+        predicates.has_had_two_doubts,
         ("record.attempts > 1 or ", ""),
         "two_people_give_bare_verdicts[plain]",
         ONCE,
     ),
     "a bare verdict may be from before its holder ended": (
-        history.has_had_two_doubts,
-        (" or len(reports) > 1 or any(OUTLASTED_LEASE in event for event in reports)", ""),
+        predicates.has_had_two_doubts,
+        (" or record.doubts > 1", ""),
         "a_bare_verdict_on_a_holder_that_is_at_work[plain]",
         ONCE,
     ),
@@ -104,6 +104,24 @@ PLANTED = {
         (" and visits[record.id].may_see(record)", ""),
         "two_users_name_one_trip[plain]",
         AS_TYPED,
+    ),
+    "a changed request is sent again under on_change='keep'": (
+        visit._rounds,
+        ("not changed and _may_resend", "_may_resend"),
+        "a_changed_request_is_kept_out[dedupes]",
+        AS_TYPED,
+    ),
+    "a new do does not wait for an undo's second copy": (
+        visit._hold_back,
+        ("record.not_before > now", "False"),
+        "an_undo_is_sent_twice_before_a_retry[repeatable]",
+        UNDO,
+    ),
+    "a prune takes what a rollback still needs": (
+        predicates.is_prunable,
+        ("is_open(record) or ", ""),
+        "a_prune_during_a_rollback[plain]",
+        UNDO,
     ),
     "a conflict fails a plan": (
         forward.Forward._catching,
@@ -184,8 +202,8 @@ PLANTED = {
         "nothing hidden",
     ),
     "a lapse that nobody wrote down is forgotten": (
-        history.was_doubted,
-        (" or OUTLASTED_LEASE in event", ""),
+        changes.outlasted,
+        (".doubts) + 1", ".doubts)"),
         "a_doubt_that_was_never_written_down[plain]",
         DONE,
     ),
@@ -233,7 +251,7 @@ PLANTED = {
     ),
     "a rival takes a ledger that it can read for one that the holder can write": (
         lapse._watch,
-        ('yield Write("probe", unchanged=overdue, sync=False)', "pass"),
+        ('yield Write("probe", unchanged=overdue, sync=False)', "[]"),
         "a_live_holder_in_an_outage[looks_up]",
         ONCE,
     ),
@@ -328,8 +346,8 @@ PLANTED = {
         "only our errors",
     ),
     "a verdict takes a dead holder's thread off the list": (
-        stops.outlasting,
-        ('not (was_lost or old.status == "in_doubt")', "True"),
+        changes.move,
+        ('record.status == "in_doubt" and "status" in moved', "False"),
         "two_threads_stop_on_one_entry[plain]",
         "nothing hidden",
     ),

@@ -79,7 +79,6 @@ class World(NamedTuple):
     committed: frozenset = frozenset()  # receipts whose commit was reported
     passed_over: frozenset = frozenset()  # (entry id, attempts) that a rollback closed as not applied
     verdicts: frozenset = frozenset()  # the doubts that a person was told are settled
-    is_pruned: bool = False
     claims: int = 0  # the decisions that have been written, which makes each token new
     told: tuple = ()  # (turn, receipt, the reply's metadata) that a model was given
     done_at: float = 0.0  # when an effect that expires was last recorded as done

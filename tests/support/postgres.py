@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import psycopg
@@ -39,9 +40,13 @@ def answers(url):
 
 
 class Server:
-    def __init__(self, folder):
+    def __init__(self, folder, primary=None):
+        """With a `primary`, it is a streaming standby of that."""
         self._folder, self.port = folder, free_port()
         self.url = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
+        if primary:
+            self._run("pg_basebackup", "-D", "data", "-d", primary.url, "-R", "-N", "-c", "fast")
+            return
         (folder / "password").write_text(PASSWORD)
         self._run(
             "initdb", "-D", "data", "-U", "tester", "-A", "md5", "--pwfile=password", "-E", "UTF8", "--no-locale", "-N"
@@ -54,15 +59,26 @@ class Server:
         options = f"-p {self.port} -h 127.0.0.1 -k ''"
         self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-w", "-o", options)
 
+    def promote(self):
+        self._run("pg_ctl", "promote", "-D", "data", "-w", "-s")
+
+    def set(self, **settings):
+        """For every session, the open ones too."""
+        with psycopg.connect(self.url, autocommit=True) as admin:
+            for name, value in settings.items():
+                admin.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+            admin.execute("SELECT pg_reload_conf()")
+        time.sleep(0.5)
+
     def crash(self):
         """With no shutdown checkpoint, so whatever was not synced is lost."""
         self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate", "-w", "-s", check=False)
 
 
 @contextlib.contextmanager
-def server():
+def server(primary=None):
     with _folder() as folder:
-        running = Server(folder)
+        running = Server(folder, primary)
         running.start()
         try:
             yield running

@@ -14,6 +14,11 @@ from .processes import FORK, start
 _READY_AND_IDLE = b"Z\0\0\0\5I"  # how the server ends its reply once no transaction is open
 
 
+def line_of(event):
+    """As it is sent, in a history inside a write's JSON."""
+    return rf"\"event\":\"{event}\"".encode()
+
+
 class _Link:
     """One client's connection. A silent one goes on acknowledging bytes, and holds them."""
 

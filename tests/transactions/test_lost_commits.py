@@ -20,8 +20,7 @@ from guardednodes import EffectRunning, LedgerError, PostgresLedger, current_con
 
 @pytest.fixture(params=["driver sync", "driver async", "engine sync", "engine async"])
 def behind_proxy(request, tmp_path, monkeypatch):
-    for module in ("postgres_sessions", "sessions"):
-        monkeypatch.setattr(f"guardednodes._ledger.sql.{module}.PATIENCE", 3.0)
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 3.0)
     via, mode = request.param.split()
     where = new_ledger_on("postgres", request, tmp_path)
     with Proxy(where["path_or_url"]) as proxy:

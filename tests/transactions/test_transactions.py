@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import os
+import signal
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -20,7 +23,7 @@ from sqlalchemy.orm import Session, declarative_base
 from support.agents import call
 from support.bank import done, engine_on, only, statuses
 from support.modes import Mode, thread
-from support.processes import die, run_until_killed
+from support.processes import FORK, die, eventually, run_until_killed, start
 from support.travel import SoldOut, Travel
 
 from guardednodes import (
@@ -171,7 +174,7 @@ def test_more_effects_at_once_than_postgres_has_connections_take_turns(bank):
 
 @only("postgres")
 def test_the_ledgers_timeouts_do_not_apply_to_the_effect(bank, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.sql.postgres_sessions.PATIENCE", 2.0)
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
 
     async def slow(id):
         names = ["lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"]
@@ -513,3 +516,64 @@ def test_a_pools_settings_reach_the_effect_and_its_connections_stay_free(bank):
 def test_there_is_no_connection_outside_a_transaction(ledger):
     with pytest.raises(GuardConfigError, match="transaction="):
         guarded_function(lambda id: current_connection(), name="pay", key="id", ledger=ledger)(1)
+
+
+@only("postgres")
+@pytest.mark.slow_except("driver sync")
+def test_distinct_keys_under_serializable_are_tried_again_until_all_are_through(bank):
+    if bank.source is True:
+        url = psycopg.conninfo.make_conninfo(bank.direct, options="-c default_transaction_isolation=serializable")
+        bank.ledger = PostgresLedger(url, schema=bank.table.removeprefix("payments_"))
+    else:
+        bank.source = bank.source.execution_options(isolation_level="SERIALIZABLE")
+    bank.call(pay := bank.guard(), "0")
+    with bank.ledger, ThreadPoolExecutor(12) as pool:
+        list(pool.map(bank.call, [pay] * 300, map(str, range(300))))
+    assert bank.paid == sorted(map(str, range(300)))
+
+
+@only("postgres", "driver")
+def test_a_duplicate_outwaits_a_statement_timeout_that_is_shorter_than_its_wait(bank):
+    url = psycopg.conninfo.make_conninfo(bank.direct, options="-c statement_timeout=200")
+    with PostgresLedger(url, schema=bank.table.removeprefix("payments_")) as impatient, held(bank) as go:
+        threading.Timer(1.0, go.set).start()
+        assert bank.call(bank.guard(ledger=impatient), "A") == "slow"
+    assert bank.paid == ["A"]
+
+
+@only("postgres", "sync")
+def test_a_worker_that_is_killed_in_a_transaction_blocks_no_key_though_its_forked_helper_lives(bank):
+    helper = FORK.RawValue("i")
+
+    async def pay(id):
+        await bank.insert(id)
+        if not (pid := os.fork()):
+            time.sleep(60), os._exit(0)
+        helper.value = pid
+        die()
+
+    worker = start(bank.call, bank.guard(pay), "A")
+    try:
+        eventually(lambda: helper.value and not worker.is_alive())
+        assert (bank.call(bank.guard(wait=timedelta(seconds=5)), "A"), bank.paid) == ("paid A", ["A"])
+    finally:
+        os.kill(eventually(lambda: helper.value), signal.SIGKILL)
+
+
+@only("driver", "sync")
+def test_a_thread_that_stopped_on_a_part_is_taken_off_the_list_when_it_goes_on(bank, checkpointer):
+    inner = bank.guard(name="fee")
+    bank.call(inner, "x")
+    bank.ledger.prune(timedelta(0))
+
+    async def pay(id):
+        return [inner("x"), inner("x")]
+
+    def graph(node):
+        return StateGraph(Order).add_node("it", node).add_edge(START, "it").compile(checkpointer)
+
+    with pytest.raises(LedgerError, match="pruned"):
+        graph(lambda state: inner("x") and {}).invoke({"id": "A"}, thread())
+    bank.ledger.resolve(next(bank.ledger.check()), Applied("by hand"))
+    state = graph(lambda state: {"receipt": bank.guard(pay)("A")}).invoke(None, thread())
+    assert (state["receipt"], list(bank.ledger.check()), bank.paid) == (["by hand"] * 2, [], ["x"])

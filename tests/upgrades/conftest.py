@@ -1,15 +1,22 @@
 import contextlib
+import functools
 
 import pytest
 from support import ROOT, new_ledger_on
-from versions import Version, Worker, released_source
+from versions import RELEASES, Version, Worker, released_source
 
 
 @pytest.fixture(scope="session")
-def interpreters(tmp_path_factory):
-    source = released_source(tmp_path_factory.mktemp("released"))
-    with contextlib.closing(Version(source)) as released, contextlib.closing(Version(ROOT / "src")) as today:
-        yield {"released": released, "today": today}
+def interpreter(tmp_path_factory):
+    """Gives that of a release, or of "today"."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def interpreter(name):
+            source = ROOT / "src" if name == "today" else released_source(name, tmp_path_factory.mktemp(name))
+            return stack.enter_context(contextlib.closing(Version(source)))
+
+        yield interpreter
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -18,36 +25,46 @@ def where(request, tmp_path):
     return new_ledger_on(request.param, request, tmp_path)
 
 
-@pytest.fixture
-def released(interpreters, tmp_path, where):
-    return Worker(interpreters["released"], tmp_path, where)
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture
-def today(interpreters, tmp_path, where):
-    return Worker(interpreters["today"], tmp_path, where)
-
-
-@pytest.fixture(params=["released_then_today", "today_then_released"])
-def first(request, released, today):
-    """The version that leaves the work."""
-    return released if request.param == "released_then_today" else today
+def released(release, interpreter, tmp_path, where):
+    return Worker(interpreter(release), tmp_path, where)
 
 
 @pytest.fixture
-def second(first, released, today):
-    """The version that carries it on."""
-    return today if first is released else released
+def today(interpreter, tmp_path, where):
+    return Worker(interpreter("today"), tmp_path, where)
 
 
 @pytest.fixture
-def final_journal(released, today, far):
-    """Gives the far end's journal, once both versions read the ledger alike and find nothing open in it."""
+def upgraded(released, today):
+    """Today's worker. Before its first job the ledger is migrated, and must then have all that it had."""
+
+    @functools.cache
+    def migrated():
+        before = released.survey()
+        assert today.command("migrate")[0] == 0
+        assert today.survey() == before
+        return today
+
+    class Upgraded:
+        def __getattr__(self, job):
+            return lambda *args, **kwargs: getattr(migrated(), job)(*args, **kwargs)
+
+    return Upgraded()
+
+
+@pytest.fixture
+def final_journal(today, far):
+    """Gives the far end's journal, once nothing is open in the ledger."""
 
     def final_journal():
-        survey = released.survey()
+        survey = today.survey()
         assert survey["entries"] and survey["open"] == []
-        assert today.survey() == survey
         return " ".join(far.effects)
 
     return final_journal

@@ -10,7 +10,6 @@ import multiprocessing
 import operator
 import runpy
 import sys
-import threading
 from datetime import timedelta
 from typing import Annotated, TypedDict
 
@@ -32,7 +31,6 @@ from guardednodes import (
     NotApplied,
     Plan,
     Reversible,
-    RolledBack,
     answer,
     current_key,
     guarded_node,
@@ -44,7 +42,10 @@ from guardednodes import (
 
 NOW = timedelta(0)
 ORDER = {"order_id": "1", "basket": {"item": "crème brûlée", "cents": 450, "kilos": 0.25}}
-ENTRY_FIELDS = ("id", "key", "name", "parts", "status", "decision", "parent", "request", "update", "history")
+ENTRY_FIELDS = (
+    *("id", "key", "name", "parts", "status", "generation", "attempts", "thread_id", "decision", "parent", "pruned"),
+    *("created_at", "updated_at", "request", "update", "snapshot", "history"),
+)
 
 
 class Order(TypedDict, total=False):
@@ -61,12 +62,15 @@ class Refused(Exception):
 
 
 class Program:
-    def __init__(self, folder, where, before=None, after=None):
-        """`before` and `after` map a change, such as "+a", to the fault that strikes on that side of it."""
+    def __init__(self, folder, where, before=None, after=None, lease=timedelta(hours=1)):
+        """`before` and `after` map a change, such as "+a", to the fault that strikes on that side of it.
+
+        With the usual `lease`, a kill is never noticed by that.
+        """
         self._folder, self._where = folder, where
         self._before, self._after = before or {}, after or {}
         self._far = FarEnd(folder / "far-end.jsonl")
-        self._ledger = open_ledger(**where, lease=timedelta(hours=1))  # so a kill is never noticed by its lease
+        self._ledger = open_ledger(**where, lease=lease)
 
     def close(self):
         self._ledger.close()
@@ -144,6 +148,7 @@ class Program:
 
         return {
             "plain": lambda: alone(self._guard("a")),
+            "flaky": lambda: alone(lambda state: self._strike("disconnect")),
             "looks up": lambda: alone(self._guard("a", reconcile=self._look_up)),
             "re-sends": lambda: alone(self._guard("a", dedupes_for=timedelta(days=1))),
             "asks": lambda: alone(self._guard("a", on_doubt="interrupt")),
@@ -198,13 +203,12 @@ class Program:
             state = self._compile("tools").invoke({"messages": messages}, {"configurable": {"thread_id": "t"}})
         return state["messages"][-1].content
 
-    def wait_for_holder(self, seconds, let_go=False):
-        """If it took the holder for dead, it would find nothing at the far end, and send."""
-        node = self._guard("a", reconcile=self._look_up, wait=timedelta(seconds=seconds))
-        self.entries()  # connects
-        if let_go:
-            threading.Timer(0.2, (self._folder / "let-go").touch).start()
-        return node(ORDER)
+    def keep_working(self):
+        """Once it is told to go on, a worker that has been running all along takes its next job."""
+        node = self._guard("a")
+        node(ORDER)
+        self._strike("hold")
+        node({**ORDER, "order_id": "2"})
 
     def succeed_late(self):
         """A holder freezes before it sends, a newer attempt is refused, and then the holder wakes."""
@@ -220,25 +224,11 @@ class Program:
             holder.wake()
         return [entry.status for entry in self._ledger.entries()]
 
-    def race(self, graph, order_ids, pipes):
-        """Starts each order at the same moment as the rival, who has the other ends of the two named pipes."""
-        run = self._guard("a") if graph is None else self._compile(graph).invoke
-        with contextlib.ExitStack() as stack:
-            ends = {mode: stack.enter_context(open(path, mode, buffering=0)) for path, mode in pipes}
-            results = []
-            for order_id in order_ids:
-                ends["wb"].write(b".")
-                assert ends["rb"].read(1), "the rival has stopped"
-                try:
-                    results.append(run({**ORDER, "order_id": order_id})["receipts"])
-                except RolledBack:
-                    results.append("RolledBack")
-        return results
-
     # A person's jobs
 
     def entries(self):
-        return [{field: getattr(entry, field) for field in ENTRY_FIELDS} for entry in self._ledger.entries()]
+        entries = sorted(self._ledger.entries(), key=lambda entry: (entry.created_at, entry.id))
+        return [{field: getattr(entry, field) for field in ENTRY_FIELDS} for entry in entries]
 
     def survey(self):
         """The first release neither lists stopped threads nor takes them off the list, so they are left out."""
@@ -249,8 +239,11 @@ class Program:
 
         return {
             "entries": self.entries(),
-            "open": [it.name for it in self._ledger.check() if not is_only_waited_on(it)],
+            "open": sorted(it.name for it in self._ledger.check() if not is_only_waited_on(it)),
         }
+
+    def stopped_threads(self):
+        return sorted({thread for entry in self._ledger.check() for thread in entry.stopped_threads})
 
     def say_applied(self, id, update=None):
         return self._ledger.resolve(id, Applied(update), reason="it is at the far end").status
@@ -272,7 +265,7 @@ class Program:
         sys.argv = ["guardednodes", *words, "--ledger", str(self._where["path_or_url"])]
         if "schema" in self._where:
             sys.argv += ["--schema", self._where["schema"]]
-        with contextlib.redirect_stdout(io.StringIO()) as output:
+        with contextlib.redirect_stdout(io.StringIO()) as output, contextlib.redirect_stderr(output):
             try:
                 runpy.run_module("guardednodes", run_name="__main__")
             except SystemExit as end:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from support import ROOT, missing
 
-RELEASED_COMMIT = "18bcd07"
+RELEASES = ["18bcd07", "58f53c8"]  # both wrote format 1
 
 
-def released_source(folder):
+def released_source(commit, folder):
     try:
-        archive = subprocess.run(["git", "archive", RELEASED_COMMIT, "src"], cwd=ROOT, capture_output=True, check=True)
+        archive = subprocess.run(["git", "archive", commit, "src"], cwd=ROOT, capture_output=True, check=True)
     except (FileNotFoundError, subprocess.CalledProcessError):
-        missing(f"The released code is taken from commit {RELEASED_COMMIT}, which needs git and a full clone.")
+        missing(f"The released code is taken from commit {commit}, which needs git and a full clone.")
     subprocess.run(["tar", "-xf", "-"], cwd=folder, input=archive.stdout, check=True)
     return folder / "src"
 
@@ -48,8 +48,8 @@ class Version:
 class Worker:
     """One version on one ledger. Its methods are the jobs of `user_program.Program`, and also take its faults."""
 
-    def __init__(self, version, folder, where):
-        self._version, self._setting = version, {"folder": folder, "where": where}
+    def __init__(self, version, folder, where, **more):
+        self._version, self._setting = version, {"folder": folder, "where": where, **more}
 
     def __getattr__(self, job):
         if job.startswith("_"):

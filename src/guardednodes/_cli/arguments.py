@@ -10,7 +10,7 @@ from functools import reduce
 
 from guardednodes import GuardConfigError, Ledger, open_ledger
 
-from .._ledger.sql.urls import is_postgres
+from .._stores.urls import is_postgres
 from .inert import InertSerializer
 
 

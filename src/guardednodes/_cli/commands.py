@@ -6,7 +6,8 @@ import dataclasses
 import json
 from argparse import Namespace
 
-from guardednodes import Applied, Entry, Ledger, LedgerError, sweep
+import guardednodes
+from guardednodes import Applied, Entry, Ledger, LedgerError
 
 from . import output, sheet
 from .arguments import ledger_in, load
@@ -92,7 +93,7 @@ def check(args: Namespace) -> int:
 def sweep_doubts(args: Namespace) -> int:
     with ledger_in(args, inert=False) as ledger:
         ledger.get(_NO_SUCH_ID)  # a mistyped location fails here, before any module can create it
-        entries = sweep(*map(load, args.guards), ledger=ledger, wait=args.wait)
+        entries = guardednodes.sweep(*map(load, args.guards), ledger=ledger, wait=args.wait)
     output.print_entries(entries, args.json, "These guards have no doubts.", with_why=True)
     return int(any(entry.status == "in_doubt" for entry in entries))
 

@@ -6,18 +6,22 @@ ledger must not get that from someone who only looks at it.
 
 from __future__ import annotations
 
+import functools
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import ormsgpack  # comes with LangGraph, whose format this is
-from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+import ormsgpack
 
-from .._ledger.payloads import with_cipher
+from .._ledger.payloads import Deciphering, with_cipher
+
+if TYPE_CHECKING:
+    from langgraph.checkpoint.serde.base import SerializerProtocol
 
 
 class _PlainData:
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
         return JsonPlusSerializer().dumps_typed(obj)
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
@@ -26,18 +30,20 @@ class _PlainData:
         return readers[tag](payload)
 
 
-class InertSerializer(EncryptedSerializer):
-    """Writes as the ledger does. What it can't read, it describes. Its class keeps a ledger from adding a cipher."""
+class InertSerializer(Deciphering):
+    """Writes as the ledger does. What it can't read, it describes."""
 
-    def __init__(self) -> None:
-        self._serde = with_cipher(_PlainData())
+    @functools.cached_property
+    def _serde(self) -> SerializerProtocol:
+        return with_cipher(_PlainData())
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         return self._serde.dumps_typed(obj)
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        serde = self._serde  # a key that can't be used is no payload's fault
         try:
-            return self._serde.loads_typed(data)
+            return serde.loads_typed(data)
         except Exception:
             return f"<{len(data[1])} bytes of {data[0]}>"
 

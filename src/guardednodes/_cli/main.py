@@ -15,10 +15,10 @@ from typing import Any, NoReturn
 
 from guardednodes import Applied, GuardError, NotApplied
 
-from .._ledger.sql.urls import may_hold_a_secret
+from .._stores.urls import may_hold_a_secret
 from . import commands
+from .migrating import migrate
 from .output import warn
-from .recovering import recover_threads
 from .status import status
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -116,6 +116,12 @@ def _demo(args: argparse.Namespace) -> int:
     return run(args.which)
 
 
+def _recover(args: argparse.Namespace) -> int:
+    from .recovering import recover_threads  # with LangGraph, which the other commands can do without
+
+    return recover_threads(args)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="guardednodes", description="See and settle the effects in a ledger, or run a demo.")
     parser.add_argument("--version", action="version", version=version("guardednodes"))
@@ -184,7 +190,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("guards", nargs="+", metavar="MODULE:NAME", help="a guard, a list of them, a plan or a graph")
     sub.add_argument("--wait", action="store_true", help="wait out in_flight_for, where only that keeps a doubt open")
 
-    sub = command("recover", recover_threads, "sweep a graph's doubts, and resume the threads that the guard stopped")
+    sub = command("recover", _recover, "sweep a graph's doubts, and resume the threads that the guard stopped")
     text = "a compiled graph, or a factory or context manager that gives one"
     sub.add_argument("graph", metavar="MODULE:NAME", help=text)
     sub.add_argument("--dry-run", action="store_true", help="say what would be done, with no sweep, and change nothing")
@@ -204,4 +210,7 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("prune", commands.prune, "drop the payloads and history of settled entries")
     age(sub, required=True)
     sub.add_argument("--dry-run", action="store_true", help="count them, and change nothing")
+
+    sub = command("migrate", migrate, "bring a ledger from an earlier release to this one's format")
+    sub.add_argument("--dry-run", action="store_true", help="read it all and say what would be done, with no lock")
     return parser

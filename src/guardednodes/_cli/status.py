@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from .._ledger.backend import Backend
-from .._ledger.store import Selection
+from .._ledger.scans import Selection, pages, scan
+from .._ledger.store import Index
 from .._model.entry import EntryStatus
 from .._model.predicates import UNSETTLED, opened_at
 from .._model.stops import stops_on
@@ -20,7 +21,6 @@ from . import output
 from .arguments import ledger_in
 
 _STATUSES: tuple[EntryStatus, ...] = get_args(EntryStatus)
-_LARGE = 100_000  # entries, from which a missing index is worth a word
 
 
 @dataclass
@@ -34,9 +34,6 @@ class _Tally:
 def status(args: Namespace) -> int:
     with ledger_in(args) as ledger:
         tallies = sorted(_tallies(ledger._backend, only_open=args.open).items())
-        is_large = sum(tally.counts.total() for _, tally in tallies) >= _LARGE
-        if is_large and (sql := ledger._backend.store.index_to_add()):
-            output.warn(f"check, sweep and recover read this whole ledger, until it is given an index: {sql};")
     if args.json:
         for name, it in tallies:
             counts = {status: it.counts[status] for status in _STATUSES}
@@ -52,14 +49,14 @@ def status(args: Namespace) -> int:
 
 def _tallies(backend: Backend, *, only_open: bool) -> dict[str, _Tally]:
     tallies: dict[str, _Tally] = defaultdict(_Tally)
-    for name, stored, count in () if only_open else backend.store.count():
-        if stored not in UNSETTLED:  # those are counted one by one, since only their holders tell a doubt
-            tallies[name].counts["failed" if stored == "none" else stored] += count
-    for record, gone in backend.scan(Selection(open_since=math.inf), lambda *_: True, payloads=False):
+    for page in () if only_open else pages(backend, Index("age"), 5000):
+        for head in page:
+            if head.status not in UNSETTLED:  # those are counted below, since only their holders tell a doubt
+                tallies[head.name].counts["failed" if head.status == "none" else head.status] += 1
+    for record, gone in scan(backend, Selection(open_since=math.inf)):
         tally, shown = tallies[record.name], shown_status(record, gone)
         if only_open or shown in UNSETTLED:
             tally.counts[shown] += 1
-            tally.counts["failed"] -= not only_open and record.status == "failed"
         tally.threads.update(stops_on(record, gone))
         tally.open += 1
         tally.oldest = max(tally.oldest or 0.0, round(backend.clock() - opened_at(record), 3))

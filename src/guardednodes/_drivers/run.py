@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextlib
 import contextvars
 import inspect
+import os
 import time
 import uuid
 from collections.abc import Awaitable, Callable
@@ -15,13 +17,15 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from .._model.errors import LedgerError
 from .._model.record import Record
-from .._protocol.ops import Act, Ask, Call, NewToken, NotStarted, Op, Read, Report, Seen, Sleep, Steps, Write, unwrapped
+from .._protocol.ops import Act, Ask, Call, NewToken, NotStarted, Op, Read, Report, Sleep, Steps, Write, unwrapped
 from . import scope
+from .future import Future
 from .telemetry import publish
+from .timers import aside, timers
 
 T = TypeVar("T")
 Asker = Callable[[Ask], Any]
-BOOKKEEPING = (Read, Write)
+OF_THE_LEDGER = (Read, Write)
 
 
 class Owner(Protocol):
@@ -30,45 +34,27 @@ class Owner(Protocol):
     def is_abandoned(self) -> bool: ...
 
 
-class Trip(Protocol):
-    """A quick try at the ledger. `arrival` is done when it has ended, and `reply` is then None if it failed."""
+class Lease(Protocol):
+    """One attempt's hold on its entry. `intent` is the record that it has sent to the store, if it has."""
 
-    arrival: asyncio.Future[None]
-    reply: object
+    intent: Record | None
 
-    def withdraw(self) -> bool:
-        """Stop it if it has not been sent. Gives True if nothing of it has been written, or will be."""
-
-
-class Ahead(Generic[T]):
-    """A read or a write that an event loop has started.
-
-    `finish` gives its result. That blocks if the trip failed, or if `is_overdue` says that its reply is too old.
-    """
-
-    __slots__ = ("finish", "is_overdue", "trip")
-
-    def __init__(
-        self, trip: Trip | None, finish: Callable[[float | None], T], is_overdue: Callable[[], bool] = lambda: False
-    ) -> None:
-        self.trip, self.finish, self.is_overdue = trip, finish, is_overdue
+    def has_lapsed(self) -> bool: ...
+    def hand_over(self, owner: Owner) -> None: ...
+    def end(self) -> None: ...
 
 
 class LedgerBackend(Protocol):
-    """What a driver needs of a ledger. `since` is when the caller began to wait for it, on the monotonic clock."""
+    """What a driver needs of a ledger."""
 
-    threads: ThreadPoolExecutor
     where: str
+    closings: int
 
-    def take(self, id: str, owner: Owner) -> str:
-        """A new holder for this entry, whose lease is kept alive until it is released."""
-
-    def release(self, holder: str, owner: Owner) -> None: ...
     def clock(self) -> float: ...
-    def read(self, op: Read, since: float | None = None) -> Seen: ...
-    def write(self, op: Write, holder: str | None = None, since: float | None = None) -> list[Record] | None: ...
-    def read_ahead(self, op: Read) -> Ahead[Seen] | None: ...
-    def write_ahead(self, op: Write, holder: str | None) -> Ahead[list[Record] | None] | None: ...
+    def new_lease(self, owner: Owner) -> Lease: ...
+    def start(self, op: Read | Write, lease: Any = None) -> Future[Any]:
+        """It never blocks. An intent is written in the name of its `lease`."""
+
     def transact(self, op: Act) -> Any:
         """Carry out an `Act` that has a transaction. For an async one this gives an awaitable."""
 
@@ -88,69 +74,62 @@ class Hook(Protocol):
 hook: Hook | None = None
 
 # Runs that have a `rescue`, kept from the garbage collector until it is known whether they need it.
-kept: set[Run[Any]] = set()
-KEPT_FOR = 10.0  # seconds into its wait, if its loop has stopped. One dropped unclosed would otherwise live for ever.
+kept: dict[Run[Any], float] = {}  # each with when it began to wait
+KEPT_FOR = 10.0  # seconds, if its loop has stopped. One that is dropped unclosed would otherwise live for ever.
+_winding_up: set[Future[None]] = set()
 
 
 class Run(Generic[T]):
-    """`pending` is the op that the protocol waits on, or None once it has ended.
+    """`pending` is the op that the protocol waits on, or None once it has ended. `request` is set once a pending read
+    or write has been sent.
 
     `awaitable` is what a pending call's sync function returned, if that has yet to be awaited. `loop` is the event
-    loop that must take its next step, if any must. `ahead` is set if the pending op has been started.
+    loop that must take its next step, if any must.
 
-    While a run with a lease awaits that, its effect has ended or has not begun, so it need leave no doubt. `rescue`
-    then holds what will finish it if its loop is closed, for one taker.
+    While a run with a lease awaits the ledger, its effect has ended or has not begun, so it need leave no doubt.
+    `rescue` then holds what will finish it if its loop is closed, for one taker.
     """
 
-    pending: Op | None
+    pending: Op | None = None
+    request: Future[Any] | None
     awaitable: Awaitable[Any] | None
     loop: asyncio.AbstractEventLoop | None = None
-    ahead: Ahead[Any] | None = None
-    rescue: list[Callable[[], None]] | None = None
+    rescue: list[Callable[[], object]] | None = None
+    lease: Lease | None = None
+    _lapsed = False
+    _error: BaseException | None = None
     _result: T
     _started: bool
 
     def __init__(self, steps: Steps[T], backend: LedgerBackend | None, ask: Asker | None) -> None:
-        self._steps = steps
-        self.backend = backend
-        self._ask = ask
-        self._holder: str | None = None
-        self._lapsed = False
-        self._error: BaseException | None = None
+        self._steps, self.backend, self._ask = steps, backend, ask
         self._since = time.time_ns()
-        self.pending = None
         self.resume(None)
-
-    @property
-    def has_holder(self) -> bool:
-        return self._holder is not None
 
     def is_abandoned(self) -> bool:
         """Whether its loop has closed. If it has a rescue, asking starts that instead."""
         if (loop := self.loop) is None or loop.is_running():
             return False
         if not loop.is_closed():
-            if time.monotonic() - self._waiting_since > KEPT_FOR:
-                kept.discard(self)
+            if time.monotonic() - kept.get(self, 0.0) > KEPT_FOR:
+                kept.pop(self, None)
             return False
-        kept.discard(self)
+        kept.pop(self, None)
         if rescue := self.rescue:
             self.loop = None
             with contextlib.suppress(IndexError):  # another thread has taken it
-                rescue.pop()()
+                timers.set(self, 0, partial(aside, rescue.pop()))
         return self.loop is not None
 
     def resume(self, value: Any, error: BaseException | None = None) -> None:
         """Hand the pending op's result, or its exception, to the protocol. Never raises."""
         if error is not None and type(self.pending) is Act and not self._started:
             error, self._lapsed = error if isinstance(error, NotStarted) else NotStarted(error), False
-        self._started, self.awaitable, self.ahead = False, None, None
+        self._started, self.awaitable, self.request = False, None, None
         try:
             op = self._steps.send(value) if error is None else self._steps.throw(error)
-            while isinstance(op, (Report, NewToken)):  # these need no thread, so no driver sees them
+            while isinstance(op, (Report, NewToken)):  # these need no waiting, so no driver sees them
                 op = self._steps.send(self._report(op) if isinstance(op, Report) else uuid.uuid4().hex)
-            if not isinstance(self.pending, BOOKKEEPING):  # trips to the ledger in a row are one wait
-                self._waiting_since = time.monotonic()
             self.pending = op
             return
         except StopIteration as end:
@@ -158,8 +137,7 @@ class Run(Generic[T]):
         except BaseException as raised:
             self._error = unwrapped(raised)
         self.pending = None
-        if self._holder:
-            self.release()
+        self.release()
 
     def _report(self, op: Report) -> Any:
         if hook:
@@ -173,16 +151,35 @@ class Run(Generic[T]):
         raise error
 
     def release(self) -> None:
-        if self._holder is not None and self.backend is not None:
-            self.backend.release(self._holder, self)
-            self._holder = None
+        if self.lease:
+            self.lease.end()
+            self.lease = None
+
+    def send(self) -> Future[Any] | None:
+        """Start the pending read or write, which `step` then finishes. Gives None if it has failed already."""
+        assert self.backend is not None
+        try:
+            op = self._begin()
+            assert isinstance(op, OF_THE_LEDGER)
+            if type(op) is Write and (inside := self._transaction()):
+                self.request = Future[Any]().finish(inside.defer(op))
+            elif type(op) is Write and op.step == "intent":
+                self.release()
+                self.lease = self.backend.new_lease(self)
+                self.request = self.backend.start(op, self.lease)
+            else:
+                self.request = self.backend.start(op)
+        except BaseException as error:
+            self._complete(None, error)
+        return self.request
 
     def step(self, *, leave_awaitable: bool = False) -> None:
         """Carry out the pending op on this thread."""
+        if isinstance(self.pending, OF_THE_LEDGER) and not (self.request or self.send()):
+            return
         try:
-            op = self._begin()
-            value = self._perform(op)
-            if type(value) is not dict and isinstance(op, (Act, Call)) and inspect.isawaitable(value):
+            value = self._receive(self.request) if self.request else self._perform(self._begin())
+            if type(value) is not dict and isinstance(op := self.pending, (Act, Call)) and inspect.isawaitable(value):
                 self.awaitable = value
                 if leave_awaitable:
                     return
@@ -191,20 +188,6 @@ class Run(Generic[T]):
             self._complete(None, error)
         else:
             self._complete(value)
-
-    def send_ahead(self) -> Ahead[Any] | None:
-        """Start the pending read or write from the running event loop, if it can be. `step` then finishes it."""
-        op, backend = self.pending, self.backend
-        if backend is None or hook or scope.open_transaction():
-            return None
-        try:
-            if type(op) is Write:
-                self.ahead = backend.write_ahead(op, self._holder_for(op))
-            elif type(op) is Read:
-                self.ahead = backend.read_ahead(op)
-        except Exception:  # `step` meets it again, and hands it to the protocol
-            return None
-        return self.ahead
 
     async def step_on_loop(self) -> asyncio.CancelledError | None:
         """Carry out the pending call or sleep on the running event loop. Gives any cancellation that ended it."""
@@ -220,6 +203,31 @@ class Run(Generic[T]):
             return error if isinstance(error, asyncio.CancelledError) else None
         self._complete(value)
         return None
+
+    def wind_up(self) -> Future[None]:
+        """With nobody waiting for it: record what has happened, and start nothing. The interpreter waits for this."""
+        self.loop, ended = None, Future[None]()
+        _winding_up.add(ended)
+        ended.then(partial(_winding_up.discard, ended))
+        self._go_on_unattended(ended, may_sleep=lambda: False)
+        return ended
+
+    def _go_on_unattended(self, ended: Future[None], may_sleep: Callable[[], bool]) -> None:
+        """It needs no thread, since each wait ends in a callback."""
+        again = partial(contextvars.copy_context().run, self._go_on_unattended, ended, may_sleep)
+        while (op := self.pending) is not None:
+            if self.request and not self.request.is_done:
+                return self.request.then(again)
+            if self.request and (type(op) is not Sleep or may_sleep()):
+                self.step()
+            elif type(op) is Read or (type(op) is Write and op.step != "intent"):
+                self.send()
+            elif type(op) is Sleep and may_sleep():
+                self.request = Future[None]()
+                timers.set(self.request, op.seconds, partial(aside, partial(self.request.finish, None)))
+            else:
+                self.resume(None, asyncio.CancelledError())
+        ended.finish(None)
 
     def _begin(self) -> Op:
         """The op to carry out now."""
@@ -243,6 +251,33 @@ class Run(Generic[T]):
                 error = injected
         self.resume(value, error)
 
+    def _receive(self, request: Future[Any]) -> Any:
+        op = self.pending
+        if type(op) is Read and (inside := self._transaction()):
+            return inside.with_own_writes(op, request.result())
+        if type(op) is not Write or op.step not in ("intent", "outcome") or not (lease := self.lease):
+            return request.result()
+        try:
+            written = request.result()
+        except BaseException:  # after an interrupt the write goes on, and the lease must last as long
+            self.lease = None
+            request.then(partial(self._let_go, lease, op, request))
+            raise
+        if op.step == "intent" and written:
+            self._lapsed = lease.has_lapsed()
+        elif op.step == "intent" or written:  # an outcome that lost a race is tried again
+            self.release()
+        return written
+
+    def _let_go(self, lease: Lease, op: Write, request: Future[Any]) -> None:
+        """An intent that may have been written passes its lease to its withdrawal, which a `close` ends."""
+        if not (op.withdraw and lease.intent and request.may_have_landed and (backend := self.backend)):
+            return lease.end()
+        withdrawal, closings = Run(op.withdraw(lease.intent), backend, None), backend.closings
+        withdrawal.lease = lease
+        lease.hand_over(withdrawal)
+        contextvars.Context().run(withdrawal._go_on_unattended, Future(), lambda: backend.closings == closings)
+
     def _perform(self, op: Op) -> Any:
         if type(op) is Act or type(op) is Call:
             token = scope.running.set(op)
@@ -250,14 +285,6 @@ class Run(Generic[T]):
                 return self._call(op)
             finally:
                 scope.running.reset(token)
-        if type(op) is Read:
-            assert self.backend is not None
-            if self.ahead:
-                return self.ahead.finish(self._waiting_since)
-            seen = self.backend.read(op, self._waiting_since)
-            return inside.with_own_writes(op, seen) if (inside := self._transaction()) else seen
-        if type(op) is Write:
-            return inside.defer(op) if (inside := self._transaction()) else self._write(op)
         if type(op) is Sleep:
             return time.sleep(op.seconds)
         assert type(op) is Ask
@@ -278,31 +305,6 @@ class Run(Generic[T]):
         finally:
             with contextlib.suppress(ValueError):  # a task that is destroyed ends in another context
                 scope.running.reset(token)
-
-    def _holder_for(self, op: Write) -> str | None:
-        """A new one for each intent."""
-        assert self.backend is not None
-        if op.step != "intent":
-            return None
-        self.release()
-        self._holder = self.backend.take(op.changes[0].old.id, self)
-        return self._holder
-
-    def _write(self, op: Write) -> Any:
-        assert self.backend is not None
-        write = self.ahead.finish if self.ahead else partial(self.backend.write, op, self._holder_for(op))
-        if op.step not in ("intent", "outcome"):
-            return write(self._waiting_since)
-        keeps_lease = False
-        try:
-            written = write(self._waiting_since)
-            keeps_lease = bool(written) == (op.step == "intent")  # the intent is in, or the outcome must be tried again
-        finally:
-            if not keeps_lease:
-                self.release()
-        if written and keeps_lease:
-            self._lapsed = written[0].lease_until < self.backend.clock()
-        return written
 
 
 def drive(steps: Steps[T], backend: LedgerBackend | None, ask: Asker | None = None) -> T:
@@ -332,3 +334,14 @@ def _on_a_loop_of_its_own(coroutine: Any) -> Any:
         return asyncio.run(coroutine)
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
+
+
+@atexit.register
+def _wait_for_wind_ups() -> None:
+    ends = time.monotonic() + 10
+    for ended in _winding_up.copy():
+        ended.wait(max(0.0, ends - time.monotonic()))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_winding_up.clear)

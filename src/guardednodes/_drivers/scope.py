@@ -18,7 +18,7 @@ class Part(NamedTuple):
     """What a guard has done inside a transaction."""
 
     record: Record | None  # the entry that it wrote
-    deferred: Write  # its marks and conditions, which go in just before the commit
+    deferred: Write  # its marks, conditions and stops, which go in just before the commit
 
 
 @dataclass
@@ -45,12 +45,12 @@ class OpenTransaction:
         return seen._replace(records={**seen.records, **records}, marks=kept)
 
     def defer(self, op: Write) -> list[Record]:
-        if op.changes:
+        if op.changes and op.step != "stop":
             raise GuardConfigError(
                 f"{op.changes[0].old.label} can't be changed inside the transaction of {self.label}. Do it outside."
             )
         self.parts.append(Part(None, op))
-        return list(op.unchanged)
+        return [*(change.old for change in op.changes), *op.unchanged]
 
 
 transaction: ContextVar[OpenTransaction | None] = ContextVar("guardednodes_transaction", default=None)

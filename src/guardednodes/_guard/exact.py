@@ -13,6 +13,7 @@ import inspect
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable
 from enum import Enum
+from itertools import chain
 from typing import Any
 
 from .._model.errors import LedgerError, full_name, is_a
@@ -175,6 +176,10 @@ def _is_same(one: Any, other: Any) -> bool:
     """Equal, and of the same types all the way down."""
     if type(one) is not type(other):
         return False
+    if type(one) is str or type(one) is int:
+        return bool(one == other)
+    if type(one) is dict:
+        return len(one) == len(other) and all(map(_is_same, chain(*one.items()), chain(*other.items())))
     if (fields := _fields_of(one)) is not None:
         return _is_same(fields, _fields_of(other))
     if type(one) in _MAPPINGS.values():

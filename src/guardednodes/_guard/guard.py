@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
+from .._ledger.transactions import transaction_problem
 from .._model.errors import GuardConfigError
 from .._model.keys import Absent, as_text, derive
 from .._model.record import Kind
@@ -49,11 +50,15 @@ class Guard:
 
     @property
     def backend(self) -> Backend | None:
-        return self.ledger._backend if self.ledger else None
+        """For a guarded call, which may migrate the ledger."""
+        if self.ledger is None:
+            return None
+        self.ledger._opening.may_migrate = True
+        return self.ledger._backend
 
     def transaction_problem(self, is_async: bool, policy: Policy | None = None) -> str | None:
         source, ledger = (policy or self.policy).transaction, self.ledger
-        return ledger._own.store.transaction_problem(source, is_async=is_async) if source and ledger else None
+        return transaction_problem(ledger._own.store, source, is_async=is_async) if source and ledger else None
 
     def require_fit_for_transaction(self, is_async: bool, policy: Policy | None = None) -> None:
         if problem := self.transaction_problem(is_async, policy):

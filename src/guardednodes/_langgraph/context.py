@@ -12,7 +12,6 @@ from .._guard.selectors import NOWHERE, Where
 from .._guard.state import MISSING, read
 from .._ledger.backend import Backend
 from .._model.stops import place
-from .._model.text import storable
 from .._protocol.ops import Steps
 from .._protocol.stopping import Caller, Minder
 from . import internals
@@ -26,13 +25,12 @@ KEEPER = "__guardednodes_keeper"  # in `configurable`. LangGraph stores no name 
 
 
 def where() -> Where:
-    if not (config := internals.config()):
+    if not internals.config():
         return NOWHERE
-    thread = config.get("configurable", {}).get("thread_id")
-    thread_id = None if thread is None else storable(str(getattr(thread, "value", thread)))
+    thread = internals.thread_id()
     found = origin(has_thread=thread is not None)
     again = resumed(task.frame.levels) if thread is not None and (task := trace.running_task()) else None
-    return Where(thread_id, found, functools.partial(_look_up, found), again)
+    return Where(thread, found, functools.partial(_look_up, found), again)
 
 
 def origin(*, has_thread: bool) -> dict[str, Any] | None:

@@ -27,6 +27,7 @@ from langgraph.runtime import ExecutionInfo, Runtime
 from langgraph.types import Command, Interrupt, Overwrite
 
 from .._model.errors import GateRefused, GuardConfigError, is_a
+from .._model.text import storable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -74,6 +75,12 @@ def config() -> RunnableConfig:
 
 def configurable() -> dict[str, Any]:
     return (var_child_runnable_config.get() or {}).get("configurable", {})
+
+
+def thread_id() -> str | None:
+    """As the ledger stores it."""
+    thread = configurable().get("thread_id")
+    return None if thread is None else storable(str(getattr(thread, "value", thread)))
 
 
 @pinned

@@ -11,7 +11,7 @@ from .._drivers.run import drive
 from .._guard.guard import Guard, made_from
 from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
-from .._ledger.store import Selection
+from .._ledger.scans import Selection, scan
 from .._model.arguments import require_bool
 from .._model.entry import Entry
 from .._model.errors import GuardConfigError
@@ -57,9 +57,9 @@ def sweep(*guards: object, ledger: Ledger | None = None, wait: bool = False) -> 
 def desks(guards: Iterable[object], ledger: Ledger | None = None) -> list[Desk]:
     by_place: dict[str, Desk] = {}
     for guard in (guard for item in guards for guard in _flatten(item)):
-        if guard.backend is None:
+        if guard.ledger is None:
             continue
-        backend = guard.backend if ledger is None or repr(ledger) == repr(guard.ledger) else ledger._backend
+        backend = (guard.ledger if ledger is None or repr(ledger) == repr(guard.ledger) else ledger)._backend
         names = by_place.setdefault(backend.where, Desk(backend, {})).names
         for policy in (guard.policy, *(follow_up.policy for follow_up in guard.follow_ups.values())):
             if policy.name not in names or (policy.reconcile and not names[policy.name][1].reconcile):
@@ -76,10 +76,10 @@ def sweep_desk(desk: Desk, run: Driver, patience: float) -> list[Entry]:
         result: Swept = run(sweep_entry(policy, guard.codec_on(backend), doubt), backend)
         return result
 
-    found = backend.scan(
+    found = scan(
+        backend,
         Selection(open_since=math.inf),
         lambda record, gone: record.name in desk.names and shown_status(record, gone) == "in_doubt",
-        payloads=False,
     )
     doubts = [without_payloads(record) for record, _ in found]
     swept: list[Swept] = []

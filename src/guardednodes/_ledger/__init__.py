@@ -1,1 +1,1 @@
-"""The ledger: one implementation, over thin SQLite and Postgres dialects."""
+"""The ledger, the same over every store: its public methods, leases, and the gateway that each call goes through."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from .._model.changes import Mark
 from .._model.errors import LedgerError
+from .._protocol.ops import Read, Write
 from . import holders
 from .backend import Backend
 
@@ -34,14 +35,15 @@ def claiming(backend: Backend, thread: str) -> Iterator[bool]:
             with contextlib.suppress(LedgerError):  # it lapses by itself
                 claim.write(is_kept=False)
     finally:
-        holders.end(claim.holder)
+        holders.end(claim.serial)
 
 
 class _Claim:
     def __init__(self, backend: Backend, thread: str) -> None:
-        self._store, self._lease = backend.store, backend.leases.seconds
+        self._backend, self._thread, self._lease = backend, thread, backend.leases.seconds
         self._id = CLAIMS + hashlib.sha256(thread.encode()).hexdigest()[:32]
-        self.holder = holders.begin(self, self._lease)
+        self.serial = holders.begin(self)
+        self.holder = holders.name(self.serial)
         self.ended = threading.Event()
 
     def is_abandoned(self) -> bool:
@@ -56,11 +58,12 @@ class _Claim:
                 self.write(is_kept=True)
 
     def write(self, *, is_kept: bool, may_take: bool = False) -> bool:
-        found = self._store.fetch((), [self._id])
+        found = self._backend.read(Read(marks=[self._id]))
         old = found.marks.get(self._id)
         holder, until = json.loads(old) if old else ("", 0.0)
         is_free = not holders.is_at_work(holder) and (until < found.now or holders.is_dead(holder))
         if holder != self.holder and not (may_take and is_free):
             return False
         new = json.dumps([self.holder, found.now + self._lease]) if is_kept else None
-        return self._store.save((), [Mark(self._id, new, is_conditional=True, old=old)], sync=False)
+        mark = Mark(self._id, new, self._thread, is_conditional=True, old=old)
+        return self._backend.start(Write("mark", marks=[mark], sync=False)).result() is not None

@@ -1,7 +1,7 @@
 """Who holds a running entry, and whether they are known to be dead.
 
-A holder is "host pid start serial/lease"; a released worker's has no lease. Only the lease can speak for a holder on
-another host, or on one that can't be told from another.
+A holder is "host pid start serial". Only the lease can speak for a holder on another host, or on one that can't be told
+from another.
 """
 
 from __future__ import annotations
@@ -18,38 +18,39 @@ from pathlib import Path
 from .._drivers.run import Owner
 
 _serials = itertools.count()
-_owners: dict[str, weakref.ref[Owner]] = {}
+_owners: dict[str, weakref.ref[Owner]] = {}  # by serial
 
 
-def begin(owner: Owner, lease: float) -> str:
-    holder = f"{_process(os.getpid())} {next(_serials)}/{lease:g}"
-    _owners[holder] = weakref.ref(owner)
-    return holder
+def begin(owner: Owner) -> str:
+    """Gives a new holder's serial."""
+    hand_over(serial := str(next(_serials)), owner)
+    return serial
 
 
-def hand_over(holder: str, owner: Owner) -> None:
-    _owners[holder] = weakref.ref(owner)
+def name(serial: str) -> str:
+    """It may read files, so it is not for an event loop."""
+    return f"{_process(os.getpid())} {serial}"
 
 
-def is_owned_by(holder: str, owner: Owner) -> bool:
-    return (known := _owners.get(holder)) is not None and known() is owner
+def hand_over(serial: str, owner: Owner) -> None:
+    _owners[serial] = weakref.ref(owner)
 
 
-def end(holder: str) -> None:
-    _owners.pop(holder, None)
+def end(serial: str) -> None:
+    _owners.pop(serial, None)
+
+
+def can_finish(serial: str) -> bool:
+    """Whether something in this process can still finish that attempt."""
+    return (known := _owners.get(serial)) is not None and (owner := known()) is not None and not owner.is_abandoned()
 
 
 def is_at_work(holder: str) -> bool:
-    """Whether something in this process can still finish that attempt."""
-    return (known := _owners.get(holder)) is not None and (owner := known()) is not None and not owner.is_abandoned()
+    process, _, serial = holder.rpartition(" ")
+    return process == _process(os.getpid()) and can_finish(serial)
 
 
 is_ours = is_at_work  # then it is trusted, whatever its lease says
-
-
-def lease_of(holder: str) -> float | None:
-    lease = holder.partition("/")[2]
-    return float(lease) if lease else None
 
 
 def is_dead(holder: str) -> bool:
@@ -68,6 +69,12 @@ def is_dead(holder: str) -> bool:
         pass  # it belongs to another user
     state, started = _status(int(pid))
     return state in ("Z", "X") or ("-" not in (start, started) and started != start)
+
+
+def is_alive(holder: str) -> bool:
+    """Whether its process is known to be there still. On another host that is never known."""
+    host, _, start, *_ = *holder.split(" "), "", "-"
+    return host == _process(os.getpid()).partition(" ")[0] and start != "-" and not is_dead(holder)
 
 
 @functools.cache

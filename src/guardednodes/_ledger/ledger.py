@@ -8,13 +8,12 @@ import os
 import pkgutil
 import re
 import socket
+import weakref
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
 from itertools import starmap
-from typing import Any, Self, get_args
-
-from langgraph.checkpoint.serde.base import SerializerProtocol
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from .._drivers.run import drive
 from .._model.arguments import seconds
@@ -29,13 +28,18 @@ from .._model.verdicts import Applied, NotApplied
 from .._model.views import seen_token, shown_status, to_entry, without_payloads
 from .._protocol import operator
 from .._protocol.ops import Read, Steps
+from . import scans
 from .backend import Backend
 from .payloads import Payloads
-from .store import Selection, Store
+from .scans import Selection
+from .store import Index, Opening, Store
+
+if TYPE_CHECKING:
+    from langgraph.checkpoint.serde.base import SerializerProtocol
 
 DEFAULT_LEASE = timedelta(seconds=30)
 _STORED_AS: dict[EntryStatus, tuple[Status, ...]] = {
-    "in_doubt": ("in_doubt", "running", "failed"),
+    "in_doubt": ("in_doubt", "running"),
     "failed": ("failed", "none"),
 }
 
@@ -51,12 +55,18 @@ class Ledger:
     _on_command_line = ""  # the options with which a command finds it
 
     def __init__(
-        self, store: Store, lease: timedelta, serde: SerializerProtocol | None, owner: FromContext | None = None
+        self,
+        store: Store,
+        lease: timedelta,
+        serde: SerializerProtocol | None,
+        owner: FromContext | None = None,
+        opening: Opening | None = None,
     ) -> None:
         if owner is not None and not isinstance(owner, FromContext):
             raise GuardConfigError(f"owner must be read from each run, as in from_context('user_id'), not {owner!r}.")
-        self._owner = owner
+        self._owner, self._opening = owner, opening or Opening()
         self._own = Backend(store, seconds(lease, "lease", positive=True), Payloads(serde))
+        weakref.finalize(self._own, self._own.gateway.close)
         self._lists_payloads = True  # the command line shows none
 
     @property
@@ -72,7 +82,7 @@ class Ledger:
     def _note_arrival(self, *, was_elsewhere: bool) -> None:
         """A new ledger is as old as this object, unless its first guard shows that this object was not in use then."""
         if was_elsewhere and not self._has_met_a_guard:
-            self._own.store.date_from_now()
+            self._opening.named_at = None
         self._has_met_a_guard = True
 
     def __repr__(self) -> str:
@@ -140,7 +150,7 @@ class Ledger:
         """
         found, token = self._as_seen(id)
         thread = None if thread_id is None else storable(str(thread_id))
-        unfinished = self._backend.scan(Selection(open_since=math.inf), lambda *_: True, payloads=False)
+        unfinished = scans.scan(self._backend, Selection(open_since=math.inf))
         threads = {record.id: threads_on(record, gone) for record, gone in unfinished}
         beside = [other for other in threads if other != found and threads[other] & threads.get(found, set())]
         return self._run(operator.dismiss(found, signature(by, reason), token, thread, beside))
@@ -165,9 +175,7 @@ class Ledger:
         `progress` is called with the count so far, and the share of the ledger covered.
         """
         total = 0
-        for count, share in self._backend.store.prune(
-            self._before(older_than), self._backend.new_version(), dry_run=dry_run
-        ):
+        for count, share in scans.prune(self._backend, self._before(older_than), dry_run=dry_run):
             total += count
             if progress:
                 progress(total, share)
@@ -178,7 +186,7 @@ class Ledger:
         return self._backend.now() - age
 
     def _scan(self, selection: Selection, is_wanted: Callable[[Record, Absence | None], bool]) -> Iterator[Entry]:
-        found = self._backend.scan(selection, is_wanted, payloads=self._lists_payloads)
+        found = scans.scan(self._backend, selection, is_wanted, payloads=self._lists_payloads)
         yield from starmap(partial(self._entry, in_full=self._lists_payloads), found)  # which keeps no large record
 
     def _entry(self, record: Record, gone: Absence | None = None, *, in_full: bool = True) -> Entry:
@@ -187,7 +195,7 @@ class Ledger:
             seen = self._backend.read(Read([awaited.id], payloads=False))
             records, absences = {**seen.records, **records}, {**seen.gone, **absences}
         token = seen_token(records, record.id, absences)
-        shown = self._backend.with_history(record) if in_full else without_payloads(record)
+        shown = scans.with_history(self._backend, record) if in_full else without_payloads(record)
         return to_entry(shown, self._backend.codec, gone, token)
 
     def _as_seen(self, id: str | Entry) -> tuple[str, str | None]:
@@ -210,14 +218,15 @@ class Ledger:
         if isinstance(id, Entry):
             raise GuardConfigError("Pass the entry's id, not the entry.")
         prefix = str(id).strip().lower()
-        ids = self._backend.store.ids_from(prefix, 4) if re.fullmatch(r"[0-9a-f-]+", prefix) else []
+        heads = self._backend.gateway.scan(Index("id", prefix), None, 4) if re.fullmatch(r"[0-9a-f-]+", prefix) else []
+        ids = [head.id for head in heads]
         if len(ids) > 1:
             raise LedgerError(f"{prefix!r} starts several ids, such as {', '.join(ids)}. Give more of it.")
         return ids[0] if ids else None
 
     def _require(self, id: str) -> str:
         if (found := self._find(id)) is None:
-            raise LedgerError(f"The ledger at {self._backend.store.where} has no entry {id!r}. Check the id.")
+            raise LedgerError(f"The ledger at {self._backend.where} has no entry {id!r}. Check the id.")
         return found
 
     def _run(self, steps: Steps[Record]) -> Entry:

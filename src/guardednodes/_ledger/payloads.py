@@ -1,4 +1,7 @@
-"""Requests, results and snapshots as bytes: the serializer's type tag, a NUL, then its data."""
+"""Requests, results and snapshots as bytes: the serializer's type tag, a NUL, then its data.
+
+LangGraph is slow to import, and most commands read no payload. So it is imported only once one is.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,15 @@ import copy
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
-
-from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from typing import TYPE_CHECKING, Any
 
 from .._model.beside import parted
 from .._model.errors import GuardConfigError, LedgerError
 from .._model.record import Record
+from .._model.sizes import LARGEST, too_large
 
-LARGEST = 100_000_000  # bytes. A row holds three, and must be written within a call's patience.
+if TYPE_CHECKING:
+    from langgraph.checkpoint.serde.base import SerializerProtocol
 
 
 class Payloads:
@@ -25,13 +26,15 @@ class Payloads:
             raise GuardConfigError("serde must be a LangGraph serializer, with dumps_typed and loads_typed.")
         if any(getattr(layer, "pickle_fallback", False) for layer in (serde, getattr(serde, "serde", None))):
             raise GuardConfigError("A ledger never uses pickle. Pass a serde without pickle_fallback.")
-        self._given, self.is_custom = serde or JsonPlusSerializer(), serde is not None
+        self._given, self.is_custom = serde, serde is not None
         self._classes: Callable[[], frozenset[type]] | None = None
 
     @functools.cached_property
     def _serde(self) -> SerializerProtocol:
         """Read at first use, since a program may load its settings after it has made its ledger."""
-        return with_cipher(self._given)
+        from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+        return with_cipher(self._given or JsonPlusSerializer())
 
     def knowing(self, classes: Callable[[], frozenset[type]]) -> Payloads:
         """In LangGraph's strict mode a checkpoint loads the classes of its state's schema. So does this, of those."""
@@ -49,10 +52,7 @@ class Payloads:
         except Exception as error:
             raise LedgerError(f"{what} can't be serialised ({error}). Use plain data.") from error
         if len(data) > LARGEST:
-            raise LedgerError(
-                f"{what} is {len(data):,} bytes, and a ledger stores at most {LARGEST:,}. "
-                "Keep the data elsewhere, and give the guard its path or id."
-            )
+            raise too_large(what, len(data))
         return tag.encode() + b"\0" + data
 
     def decode(self, data: bytes | None, record: Record) -> Any:
@@ -69,9 +69,15 @@ class Payloads:
             ) from error
 
 
+class Deciphering:
+    """A serializer that adds the cipher by itself."""
+
+
 def with_cipher(serde: SerializerProtocol) -> SerializerProtocol:
     """Adds LangGraph's encryption, if its key is in the environment."""
-    if not os.environ.get("LANGGRAPH_AES_KEY") or isinstance(serde, EncryptedSerializer):
+    from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+
+    if not os.environ.get("LANGGRAPH_AES_KEY") or isinstance(serde, EncryptedSerializer | Deciphering):
         return serde
     try:
         return EncryptedSerializer.from_pycryptodome_aes(serde)
@@ -81,11 +87,16 @@ def with_cipher(serde: SerializerProtocol) -> SerializerProtocol:
 
 @functools.cache
 def _is_strict() -> bool:
+    from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
     default = JsonPlusSerializer()
     return default.with_msgpack_allowlist([Payloads]) is not default
 
 
 def _allowing(serde: SerializerProtocol, classes: frozenset[type]) -> SerializerProtocol:
+    from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+    from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
     if isinstance(serde, EncryptedSerializer):
         return EncryptedSerializer(serde.cipher, _allowing(serde.serde, classes))
     return serde.with_msgpack_allowlist(classes) if isinstance(serde, JsonPlusSerializer) else serde

@@ -1,61 +1,135 @@
-"""What a ledger needs of its storage. One conformance suite holds every store to this."""
+"""What a ledger needs of its storage. One test sends the same random operations to every store, and they agree."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-from .._drivers.run import Ahead
 from .._model.changes import Mark
-from .._model.predicates import is_open, opened_at
+from .._model.errors import LedgerError
 from .._model.record import Record, Status
-from .patience import Wait
 
 T = TypeVar("T")
 
-UNREAD = b"\0"  # stands in for a payload that was left in the store. It is no payload, since it has no type tag.
+LARGE = 16_384  # bytes: a read with no `payloads` leaves a larger one `UNREAD`
+NO_ANSWER = "it did not answer in time, so it is unreachable, overloaded or locked"
 
 
-def is_whole(record: Record) -> bool:
-    return UNREAD not in (record.request, record.result, record.snapshot)
+def new_version() -> int:
+    """Random, so that a record which was removed and made again can't be taken for the old one."""
+    return int.from_bytes(os.urandom(8)) >> 2 | 1 << 62
+
+
+@dataclass
+class Opening:
+    """What a store does about a ledger that is not there yet, or that is in an older format."""
+
+    create: bool = True
+    may_migrate: bool = False  # a guard has asked for it, and not only something that reads
+    # A ledger is made only when it is first used, but counts as born when its program named it. None means "now".
+    named_at: float | None = field(default_factory=time.time)
+
+
+class Try(NamedTuple):
+    """The terms of one call to a store, which should end within `seconds` of having a connection."""
+
+    seconds: float
+    is_renewal: bool = False  # so it must not depend on a pool that the program can use up
+    on_progress: Callable[[], None] = lambda: None  # for work that rightly takes longer, as a migration does
 
 
 class Found(NamedTuple):
     records: dict[str, Record]
     marks: dict[str, str]
-    now: float
+    now: float | None  # the store's time in epoch seconds, or None if its clock is this host's
+
+    def part(self, ids: Sequence[str], marks: Sequence[str]) -> Found:
+        records = {id: self.records[id] for id in ids if id in self.records}
+        return Found(records, {id: self.marks[id] for id in marks if id in self.marks}, self.now)
 
 
 class Swap(NamedTuple):
-    """Put `new` in the place of `old`. With `old` itself it only checks, and with None it removes."""
+    """Put `new` in the place of `old`. With `old` itself it only checks, and with None it removes.
+
+    Records are compared by version, 0 for none. One that keeps its version differs only in `lease_until`. That, and a
+    payload, is written only if it differs, so a renewed lease stays renewed and `UNREAD` is never stored.
+    """
 
     old: Record
     new: Record | None
 
 
-class Saving(NamedTuple):
-    swaps: Sequence[Swap]
-    marks: Sequence[Mark]
-    sync: bool
+class Commit(NamedTuple):
+    """One write, which is made whole, or not at all if an `old` is not what is stored. `at` is its marks' time."""
+
+    swaps: Sequence[Swap] = ()
+    marks: Sequence[Mark] = ()
+    sync: bool = True
+    at: float = 0.0
 
 
-class Selection(NamedTuple):
-    """Which records to scan. Each field that is set narrows it."""
+class Outcome(StrEnum):
+    MADE = "m"
+    STALE = "s"
+    LOCKED = "l"  # somebody else holds one of its records, so nothing of it was written
 
-    name: str | None = None
-    thread_id: str | None = None
-    statuses: Sequence[Status] | None = None
-    unchanged_since: float | None = None
-    open_since: float | None = None
 
-    def matches(self, record: Record) -> bool:
-        return (
-            self.name in (None, record.name)
-            and self.thread_id in (None, record.thread_id)
-            and (self.statuses is None or record.status in self.statuses)
-            and (self.unchanged_since is None or record.updated_at <= self.unchanged_since)
-            and (self.open_since is None or (is_open(record) and opened_at(record) <= self.open_since))
-        )
+class Index(NamedTuple):
+    """Some of the entries, oldest first: all, the open ones, or a thread's or an owner's. Or by the start of an id."""
+
+    by: Literal["age", "open", "thread", "owner", "id"]
+    value: str = ""
+    is_reversed: bool = False
+
+
+class Head(NamedTuple):
+    """What a scan gives of an entry. Two of one age are in the order of their ids."""
+
+    id: str
+    name: str
+    status: Status
+    created_at: float
+    updated_at: float
+    is_bare: bool
+
+
+class TryAgain(LedgerError):
+    """Another try may get through. The message is the one to give if none does."""
+
+    def __init__(self, message: str, *, may_land: bool = False) -> None:
+        super().__init__(message)
+        self.may_land = may_land
+
+
+class Locked(TryAgain):
+    """Another transaction holds what this one needs."""
+
+
+class Unfit(LedgerError):
+    """The store refuses something that one of these calls holds, and would take the others."""
+
+
+class Store(Protocol):
+    """Each method is one blocking try, on any thread. It may raise `TryAgain`, `Unfit` or another `LedgerError`."""
+
+    where: str  # with no password in it
+    concurrency: int  # how many tries can be under way at once to any gain
+
+    def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:
+        """Those of these records and marks that it has, as of one moment."""
+
+    def commit(self, commits: Sequence[Commit], attempt: Try) -> list[Outcome]:
+        """Make these writes in order, each by itself. If any is `sync`, all are durable when it returns."""
+
+    def scan(self, index: Index, after: Head | None, limit: int, attempt: Try) -> list[Head]:
+        """The next entries in this index."""
+
+    def close(self) -> None:
+        """Let go of connections, without waiting for a try that is using one. The next use opens new ones."""
 
 
 class Session(Protocol):
@@ -66,17 +140,15 @@ class Session(Protocol):
 
     connection: Any  # the effect's
 
-    async def save(self, swaps: Sequence[Swap], marks: Sequence[Mark], wait: float | None = None) -> bool:
-        """False if an `old` is not what is stored, and then it must be rolled back. `wait` is for a rival's lock."""
+    async def save(self, commit: Commit, wait: float | None = None) -> bool:
+        """False if it is stale, and then it must be rolled back. `wait` is for a rival's lock."""
 
     async def lend(self, effect: Callable[[], Awaitable[T]]) -> T:
         """Run the effect, which can't commit. If it tries to, or ends the transaction, this raises `Misused`."""
 
+    async def savepoint(self, verb: Literal["", "RELEASE", "ROLLBACK TO"]) -> None: ...
     async def commit(self) -> None:
-        """Synced. Raises `Unanswered` if it may or may not have been made."""
-
-    async def nest(self, work: Callable[[Session], Awaitable[T]]) -> T:
-        """Run work in a part of this transaction, which it commits or leaves to be rolled back."""
+        """Synced."""
 
 
 class Misused(Exception):
@@ -87,82 +159,11 @@ class Overtaken(Exception):
     """The transaction lost to another, as in a deadlock, and must start again."""
 
 
-class Locked(Exception):
-    """Another transaction held the entry, or on SQLite the file, for all of the wait."""
-
-
-class Store(Protocol):
-    """Safe across threads. Its only error is `LedgerError`, and every wait ends. Times are its own, in epoch seconds.
-
-    `since` is when the caller began to wait for it, on the monotonic clock, if that was before the call.
-    """
-
-    where: str  # with no password in it
-    threads: int  # how many can use it at once to any gain
-
-    def clock(self) -> float:
-        """Its time, carried forward from the last fetch."""
-
-    def date_from_now(self) -> None:
-        """If it has yet to be made, it is born then, and not when its program named it."""
-
-    def fetch(
-        self, ids: Sequence[str], marks: Sequence[str], since: float | None = None, *, payloads: bool = True
-    ) -> Found:
-        """Those of these records and marks that it has, as of one moment. With no `payloads`, any may be `UNREAD`."""
-
-    def save(self, swaps: Sequence[Swap], marks: Sequence[Mark], since: float | None = None, *, sync: bool) -> bool:
-        """Write all of it, or none if an `old` is not what is stored. Records are compared by version, 0 for none.
-
-        Only the fields that differ are written, so a lease that was renewed meanwhile stays renewed. If a reply is
-        lost, it finds out whether the write was made, or else raises with `ReplyLost` as the cause.
-        """
-
-    def fetch_ahead(self, ids: Sequence[str], marks: Sequence[str], *, payloads: bool) -> Ahead[Found] | None:
-        """Start a `fetch` from an event loop, if that can be done without blocking."""
-
-    def save_ahead(self, prepare: Callable[[], Saving]) -> Ahead[bool] | None:
-        """Start a `save` in the same way. `prepare` is called as it is sent. One that never was is not finished."""
-
-    def renew(self, held: Mapping[str, str], seconds: float, version: int, wait: Wait) -> Collection[str]:
-        """One try at extending these holders' leases on these entries. It leaves the entries' versions alone.
-
-        A holder that was given up for lost, say in an outage, shows by this that its attempt has not ended. So its
-        entry's `ended_at` moves with its lease, and the entry gets this version.
-
-        One locked entry must not hold up the rest. So it may pass over such entries, and gives those of their
-        holders that have less than half a lease left.
-        """
-
-    def touch(self, ids: Sequence[str], since: float | None = None) -> None:
-        """A write to these entries that changes nothing, to learn that they can be written."""
-
-    def ids_from(self, prefix: str, limit: int) -> list[str]:
-        """The first ids, in order, that start with `prefix`."""
-
-    def scan(self, selection: Selection) -> Iterator[list[Record]]:
-        """The matching records, oldest first, a page at a time. Large payloads are `UNREAD`."""
-
-    def count(self) -> Iterator[tuple[str, Status, int]]:
-        """How many entries of a name have a status. A pair may come more than once, and its counts add up."""
-
-    def index_to_add(self) -> str | None:
-        """If finding the open entries takes a pass over them all, the SQL that would end that."""
-
-    def prune(self, before: float, version: int, *, dry_run: bool) -> Iterator[tuple[int, float]]:
-        """Drop the payloads, error and history of settled records. For each page: how many, and the share covered.
-
-        It passes over what is open, a permitted repeat, a failure that rests on a person's word, undoable work that is
-        not committed, and the follow-ups of an entry whose decision is unfinished.
-        """
+class SharesTransactions(Protocol):
+    """A store on a database that the program's own tables can be in."""
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
         """Why an effect of this sort can't have a transaction from this source, if it can't."""
 
-    async def transact(
-        self, source: object, work: Callable[[Session], Awaitable[T]], wait: float, *, is_async: bool
-    ) -> T:
-        """Run work in a transaction, again if it fails in passing before its effect. Raises `Locked` after `wait`."""
-
-    def close(self) -> None:
-        """Let go of connections, without waiting for a call that is using one. The next use opens new ones."""
+    async def transact(self, source: object, work: Callable[[Session], Awaitable[T]], *, is_async: bool) -> T:
+        """One try at running work in a transaction."""

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import inspect
-import itertools
 import time
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .._drivers import scope
 from .._drivers.scope import OpenTransaction, Part
-from .._model.changes import Mark
-from .._model.errors import EffectRunning, GuardConfigError
-from .._protocol.ops import LOOK_AGAIN, Act, Transacted, Write
-from .store import Locked, Misused, Overtaken, Session, Store, Swap
+from .._model.errors import EffectRunning, GuardConfigError, LedgerError
+from .._protocol.ops import LOOK_AGAIN, Act, Transacted, Unanswered, Write
+from . import gateway
+from .store import Commit, Locked, Misused, Overtaken, Session, SharesTransactions, Store, Swap, TryAgain
 
 T = TypeVar("T")
-Prepare = Callable[[Write], tuple[list[Swap], Sequence[Mark]]]
+Prepare = Callable[[Write], Commit]
 _LEAST_TRIES = 3  # of a transaction that others overtake, however short its wait
+_LEAST_WAIT = 0.25  # seconds. On SQLite, any write at all is in the way for a moment.
 
 
 def run_now(work: Coroutine[Any, Any, T]) -> T:
@@ -32,28 +34,54 @@ def run_now(work: Coroutine[Any, Any, T]) -> T:
     raise AssertionError("a sync transaction has awaited something")
 
 
+async def done(value: Any) -> Any:
+    """What a sync driver has returned, or an async one will."""
+    return await value if inspect.isawaitable(value) else value
+
+
+def transaction_problem(store: Store, source: object, *, is_async: bool) -> str | None:
+    return cast(SharesTransactions, store).transaction_problem(source, is_async=is_async)
+
+
 async def transact(store: Store, prepare: Prepare, op: Act) -> Any:
     assert op.transaction is not None
     source, label, _, wait, *_ = op.transaction
     outer = scope.open_transaction()
-    work = partial(_work, store, prepare, op, outer)
-    if problem := store.transaction_problem(source, is_async=op.is_async) or _cannot_join(outer, store, op):
+    if problem := transaction_problem(store, source, is_async=op.is_async) or _cannot_join(outer, store, op):
         raise GuardConfigError(f"{label}: {problem} Nothing was done.")
     try:
-        if outer is not None:
-            with _as_part_of(outer, label):
-                return await outer.session.nest(work)
-        began = time.monotonic()
-        for tries in itertools.count(1):
-            with _explaining_misuse(label), contextlib.suppress(Overtaken):
-                return await store.transact(source, work, wait, is_async=op.is_async)
-            if tries >= _LEAST_TRIES and time.monotonic() - began >= wait:
-                raise Locked
+        if outer is None:
+            with _explaining_misuse(label):
+                return await _until_through(store, prepare, op)
+        with _as_part_of(outer, label):
+            return await _Work(store.where, prepare, op, wait, outer).in_savepoint()
     except Locked:
         raise EffectRunning(
             f"{label} is being done by another worker, or waits for another transaction's lock or connection, and "
             f"{wait:g} s have passed. Nothing was done here. Run again later to get its result, or raise wait=."
         ) from None
+
+
+async def _until_through(store: Store, prepare: Prepare, op: Act) -> Any:
+    """These tries are on the caller's own thread or loop, and not the gateway's, since the effect is in them."""
+    assert op.transaction is not None
+    source, wait = op.transaction.source, op.transaction.wait
+    began, pause, overtaken = time.monotonic(), 0.001, 0
+    while True:
+        work = _Work(store.where, prepare, op, max(0.0, began + wait - time.monotonic()), None)
+        try:
+            return await cast(SharesTransactions, store).transact(source, work, is_async=op.is_async)
+        except Overtaken:
+            if (overtaken := overtaken + 1) >= _LEAST_TRIES and time.monotonic() - began >= wait:
+                raise Locked("") from None
+        except TryAgain as error:
+            if work.has_run:
+                raise Unanswered(str(error)) from None
+            is_locked = isinstance(error, Locked)
+            if time.monotonic() - began >= (max(wait, _LEAST_WAIT) if is_locked else gateway.DEADLINE * 0.75):
+                raise error if is_locked else LedgerError(str(error)) from None
+        await done((asyncio.sleep if op.is_async else time.sleep)(pause))
+        pause = min(2 * pause, 0.05)
 
 
 async def catch_up(store: Store, *, may_await: bool) -> None:
@@ -72,7 +100,7 @@ async def _forget_rolled_back(transaction: OpenTransaction) -> None:
     parts = transaction.parts
     for index in reversed(range(len(parts))):
         if record := parts[index].record:
-            if await transaction.session.save([Swap(record, record)], ()):
+            if await transaction.session.save(Commit([Swap(record, record)])):
                 return
             del parts[index:]
 
@@ -113,34 +141,61 @@ def _cannot_join(outer: OpenTransaction | None, store: Store, op: Act) -> str | 
     return "it was called inside itself, with the same key." if op.transaction.intent.old.id in outer.ids else None
 
 
-async def _work(store: Store, prepare: Prepare, op: Act, outer: OpenTransaction | None, session: Session) -> Any:
-    assert op.transaction is not None
-    source, label, intent, wait, conclude, _ = op.transaction
+@dataclass
+class _Work:
+    """One try: the intent, the effect and the outcome."""
 
-    def lost_race() -> Any:
+    where: str
+    prepare: Prepare
+    op: Act
+    wait: float
+    outer: OpenTransaction | None
+    has_run: bool = False
+    is_kept: bool = False
+
+    async def in_savepoint(self) -> Any:
+        assert self.outer is not None
+        await (session := self.outer.session).savepoint("")
+        try:
+            return await self(session)
+        finally:
+            if not self.is_kept:
+                with contextlib.suppress(LedgerError, Misused):  # the whole transaction is over, and will find that
+                    await session.savepoint("ROLLBACK TO")
+                    await session.savepoint("RELEASE")
+
+    async def __call__(self, session: Session) -> Any:
+        op, outer = self.op, self.outer
+        assert op.transaction is not None
+        source, label, intent, _, conclude, _ = op.transaction
+        if not await session.save(begun := self.prepare(Write("intent", [intent])), self.wait):
+            return self._lost_race()
+        ids, self.has_run = (*(outer.ids if outer else ()), intent.old.id), True
+        inside = OpenTransaction(label, ids, self.where, source, op.is_async, session, outer)
+        result = await (_run_effect(op, inside) if outer else session.lend(partial(_run_effect, op, inside)))
+        assert begun.swaps[0].new is not None
+        if (outcome := conclude(begun.swaps[0].new, result)) is None:
+            return Transacted(result)
+        await _forget_rolled_back(inside)
+        if not await session.save(ended := self.prepare(Write("outcome", outcome.changes))):
+            return self._lost_race()
+        parts = [*inside.parts, Part(ended.swaps[0].new, outcome._replace(changes=()))]
         if outer:
+            await session.savepoint("RELEASE")
+            outer.parts += parts
+        else:
+            # A stop changes its entry's version, so those come last. A stale one is left to the thread's next visit.
+            for write in sorted((part.deferred for part in parts), key=lambda write: write.step == "stop"):
+                if not await session.save(self.prepare(write)) and write.step != "stop":
+                    return LOOK_AGAIN
+            await session.commit()
+        self.is_kept = True
+        return Transacted(result)
+
+    def _lost_race(self) -> Any:
+        if self.outer:
             raise Overtaken
         return LOOK_AGAIN
-
-    swaps, marks = prepare(Write("intent", [intent]))
-    if not await session.save(swaps, marks, wait):
-        return lost_race()
-    ids = (*(outer.ids if outer else ()), intent.old.id)
-    inside = OpenTransaction(label, ids, store.where, source, op.is_async, session, outer)
-    result = await session.lend(partial(_run_effect, op, inside))
-    assert swaps[0].new is not None
-    if (outcome := conclude(swaps[0].new, result)) is None:
-        return Transacted(result)
-    await _forget_rolled_back(inside)
-    ended, marks = prepare(Write("outcome", outcome.changes))
-    parts = [*inside.parts, Part(ended[0].new, outcome._replace(changes=()))]
-    for write in [(ended, marks), *(() if outer else (prepare(part.deferred) for part in parts))]:
-        if not await session.save(*write):
-            return lost_race()
-    await session.commit()
-    if outer:
-        outer.parts += parts
-    return Transacted(result)
 
 
 async def _run_effect(op: Act, inside: OpenTransaction) -> Any:

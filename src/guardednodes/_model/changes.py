@@ -5,24 +5,32 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from .history import has_had
 from .machines import ENTRY_MACHINES, Event, IllegalMove
-from .predicates import UNDOABLE, has_late_result
+from .predicates import has_late_result
 from .record import Absence, Record
+from .stops import outlasting
 
 HOLDER_GONE = "its holder died, or lost its lease, before it recorded an outcome"
+VERSIONS_KEPT = 8
 
 _MOVED_BY = {event: [machine for machine in ENTRY_MACHINES if event in machine.events] for event in Event}
+_NOTED_IN = {
+    Event.REPEAT: "repeated_in",
+    Event.EXPIRED: "repeated_in",
+    Event.UNDONE: "undone_in",
+    Event.ROLLED_BACK: "rolled_back_in",
+    Event.PASSED_OVER: "passed_over_in",
+}
 _POSITION = {name: index for index, name in enumerate(Record._fields)}
 to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
 class Change(NamedTuple):
-    """Set these fields, if the ledger still holds `old`, and add the first event to its history."""
+    """Set these fields, if the ledger still holds `old`. The first event, if there is one, goes into its history."""
 
     old: Record
     fields: dict[str, Any]
-    events: tuple[Event, ...]
+    events: tuple[Event, ...] = ()
     details: dict[str, Any] | None = None
 
 
@@ -31,6 +39,7 @@ class Mark(NamedTuple):
 
     id: str
     value: str | None  # None removes it
+    thread: str | None = None  # the one that it is about
     is_conditional: bool = False
     old: str | None = None
 
@@ -45,6 +54,12 @@ def move(record: Record, *events: Event, details: dict[str, Any] | None = None, 
                     moved.update(machine.write(end))
     except IllegalMove as error:
         raise IllegalMove(f"{record.label}: {error}") from None
+    if events[0] is Event.LOST:
+        moved["doubts"] = record.doubts + 1
+    elif field := _NOTED_IN.get(events[0]):
+        moved[field] = fields.get("attempts", record.attempts)
+    if record.status == "in_doubt" and "status" in moved:
+        moved["stops"] = outlasting(record)
     return Change(record, moved | fields, events, details)
 
 
@@ -52,28 +67,55 @@ def holder_gone(record: Record, absence: Absence, now: float) -> Change:
     """Nobody saw the attempt end, so it counts as ended when it was first missed. One that lapsed may yet send."""
     strays = (*record.strays, record.attempts) if absence == "lapsed" else record.strays
     fields: dict[str, Any] = {"last_sent": record.attempts, "ended_at": now, "strays": strays}
+    details = {"error": HOLDER_GONE}
     if has_late_result(record):
-        return move(record, Event.SUCCEEDED, details={"error": HOLDER_GONE}, **fields)
-    return move(record, Event.LOST, details={"error": HOLDER_GONE}, error=HOLDER_GONE, raised=(), **fields)
+        return move(record, Event.SUCCEEDED, details=details, stops=outlasting(record), **fields)
+    return move(record, Event.LOST, details=details, error=HOLDER_GONE, cause="holder_gone", raised=(), **fields)
+
+
+def outlasted(outcome: Change) -> Change:
+    """The outcome of an attempt whose lease could have lapsed for a time, so that somebody may have seen a doubt."""
+    doubts = outcome.fields.get("doubts", outcome.old.doubts) + 1
+    details = {**(outcome.details or {}), "outlasted_lease": True}
+    return outcome._replace(fields={**outcome.fields, "doubts": doubts}, details=details)
+
+
+def renewal(record: Record, holder: str, now: float) -> Change | None:
+    """The change that renews this holder's lease, if the entry is still its own.
+
+    A holder that was given up for lost, say in an outage, shows by this that its attempt has not ended.
+    """
+    until = now + record.lease
+    if record.holder == holder and record.status == "running":
+        return Change(record, {"lease_until": until})
+    if record.holder == holder and record.status == "in_doubt" and record.cause == "holder_gone":
+        return Change(record, {"lease_until": until, "ended_at": until})
+    return None
 
 
 def alert_if_rolled_back(record: Record, attempt: int) -> list[Event]:
     """The alert for an attempt that proves to have happened, if a rollback has since gone on without it."""
-    history_is_lost = record.pruned and record.kind in UNDOABLE
-    was_passed_over = history_is_lost or has_had(record, (Event.ROLLED_BACK, Event.PASSED_OVER), attempt)
+    was_passed_over = max(record.rolled_back_in, record.passed_over_in) >= attempt
     return [Event.OUTLIVED] if was_passed_over and record.status != "done" else []
 
 
 def carry_out(change: Change, now: float, version: int, **more: Any) -> Record | None:
-    """The record once the change is made, or None if that removes it."""
-    old, fields, (event, *_), details = change
-    if event is Event.REMOVED:
+    """The record once the change is made, or None if that removes it.
+
+    A lease that is only made longer keeps the version, so that it spoils no other write, its own holder's least of all.
+    """
+    old, fields, events, details = change
+    if Event.REMOVED in events:
         return None
-    status, attempt = fields.get("status", old.status), fields.get("attempts", old.attempts)
-    line = to_json({"at": round(now, 6), "event": event, "status": status, "attempt": attempt, **(details or {})})
-    more.update(fields, updated_at=now, history=f"{old.history}{line}\n", version=version)
+    more.update(fields)
+    if events:
+        status, attempt = fields.get("status", old.status), fields.get("attempts", old.attempts)
+        line = {"at": round(now, 6), "event": events[0], "status": status, "attempt": attempt, **(details or {})}
+        more.update(updated_at=now, history=f"{old.history}{to_json(line)}\n", revision=old.revision + 1)
     if not old.version:
-        more["created_at"] = now
+        more.update(version=version, created_at=now)
+    elif more.keys() != {"lease_until"}:
+        more.update(version=version, earlier=(*old.earlier, old.version)[-VERSIONS_KEPT:])
     row = list(old)
     for name, value in more.items():
         row[_POSITION[name]] = value

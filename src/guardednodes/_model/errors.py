@@ -129,16 +129,16 @@ def leaves(error: BaseException) -> list[BaseException]:
 
 
 def class_names(error: BaseException) -> tuple[str, ...]:
-    """Every class that it, or an error in it, is an instance of. Two libraries' classes may share a short name."""
+    """Its own class, then every other that it or an error in it is an instance of. Short names may clash."""
     kinds = {kind for it in (error, *leaves(error)) for kind in type(it).__mro__ if issubclass(kind, Exception)}
-    return tuple(sorted(map(full_name, kinds)))
+    return (full_name(type(error)), *sorted(map(full_name, kinds - {type(error)})))
 
 
-CANCELLATIONS = ("CancelledError", "KeyboardInterrupt")  # how a run ends when somebody means it to
+_CANCELLATIONS = ("CancelledError", "KeyboardInterrupt")  # how a run ends when somebody means it to
 
 
 def is_cancellation(error: BaseException | None) -> bool:
-    return not isinstance(error, Exception) and any(is_a(type(error), name) for name in CANCELLATIONS)
+    return not isinstance(error, Exception | None) and any(is_a(type(error), name) for name in _CANCELLATIONS)
 
 
 def is_control_flow(error: BaseException) -> bool:

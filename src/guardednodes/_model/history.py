@@ -1,75 +1,75 @@
-"""What an entry's history says. Released workers write these events too, so the answers hold in a mixed fleet.
+"""An entry's history, which is for people. No rule reads it.
 
-An answer may rest only on the latest event of each kind, since `folding.py` drops the others.
+Every change writes it anew, so one that grows long is folded. Its first line stays, and its last ones. The other
+attempts are dropped and counted. Verdicts, decisions and late reports are never dropped: once there are many, they move
+to a *page*, a mark that is written once.
 """
 
 from __future__ import annotations
 
+import base64
+import heapq
 import json
+from collections.abc import Iterable
 from typing import Any
 
+from .changes import Mark, to_json
 from .machines import Event
 from .record import Record
 
-RECONCILE = "reconcile"  # the `by` of a verdict that no person gave
-OUTLASTED_LEASE = "outlasted_lease"  # on an outcome: its lease could have lapsed for a time, with nobody noting that
-_AFTER_DONE = (Event.REPEAT, Event.EXPIRED)
+FOLDED = "folded"  # the event on the second line of a folded history
+_LONGEST, _LAST_KEPT, _PAGE_SIZE = 80, 20, 20  # in lines
+_LARGEST_QUOTED = 2048  # bytes
+_OF_ATTEMPTS = (Event.INTENT, Event.EXPIRED, Event.RESENT, Event.SUCCEEDED, Event.REFUSED, Event.LOST)
+
+Line = dict[str, Any]
 
 
-def events(record: Record) -> list[dict[str, Any]]:
+def events(record: Record) -> list[Line]:
     return [json.loads(line) for line in record.history.splitlines()]
 
 
-def _since_intent(record: Record) -> list[dict[str, Any]]:
-    found = events(record)
-    starts = [index for index, event in enumerate(found) if event["event"] in (Event.INTENT, *_AFTER_DONE)]
-    return found[max(starts, default=0) :]
+def quoted(result: bytes) -> str:
+    """A result that the entry does not keep, for a line. A large one would be written again with every change."""
+    return base64.b64encode(result).decode() if len(result) <= _LARGEST_QUOTED else f"<{len(result):,} bytes>"
 
 
-def last_start(record: Record) -> dict[str, Any] | None:
-    """The line with which the present attempt began."""
-    starts = (Event.INTENT, Event.RESENT, *_AFTER_DONE)
-    return next((event for event in reversed(events(record)) if event["event"] in starts), None)
+def is_long(record: Record) -> bool:
+    return record.history.count("\n") > _LONGEST
 
 
-def was_doubted(record: Record) -> bool:
-    """Somebody may have seen its effect in doubt."""
-    return any(event["status"] == "in_doubt" or OUTLASTED_LEASE in event for event in _since_intent(record))
+def fold(record: Record) -> tuple[Record, list[Mark]]:
+    """The record with its history folded, and any page to store with it."""
+    first, *lines = events(record)
+    note = {name: first[name] for name in ("at", "event", "status", "attempt")}
+    note = lines.pop(0) if lines[0]["event"] == FOLDED else note | {"event": FOLDED, "dropped": 0}
+    older, last = lines[:-_LAST_KEPT], lines[-_LAST_KEPT:]
+    lasting = [line for line in older if line["event"] not in _OF_ATTEMPTS or "of_attempt" in line]
+    note["dropped"] += len(older) - len(lasting)
+    if len(lasting) < _PAGE_SIZE:
+        return record._replace(history=_text([first, note, *lasting, *last])), []
+    page = Mark(_page_id(record, record.pages), _text(lasting), record.thread_id)
+    return record._replace(history=_text([first, note, *last]), pages=record.pages + 1), [page]
 
 
-def has_had_two_doubts(record: Record) -> bool:
-    """A look at the far end for an earlier doubt may be out of date: it was sent again, or has ended since."""
-    reports = [event for event in _since_intent(record) if event["event"] == Event.LOST]
-    return record.attempts > 1 or len(reports) > 1 or any(OUTLASTED_LEASE in event for event in reports)
+def page_ids(record: Record) -> list[str]:
+    return [_page_id(record, number) for number in range(record.pages)]
 
 
-def unheeded_success(record: Record) -> str | None:
-    """The key of a late success that a released worker noted beside a refusal, and that no verdict has covered."""
-    if record.status != "failed" or Event.LATE_SUCCESS not in record.history:
-        return None
-    found = [event for event in _since_intent(record) if event["event"] in (Event.LATE_SUCCESS, Event.NOT_APPLIED)]
-    if not found or found[-1]["event"] == Event.NOT_APPLIED or is_counted(record, found[-1]["of_attempt"]):
-        return None
-    key: str = found[-1]["key"]
-    return key
+def with_pages(record: Record, pages: Iterable[str]) -> Record:
+    """The record with all that is left of its history."""
+    first, note, *lines = events(record)
+    paged = sorted((json.loads(line) for page in pages for line in page.splitlines()), key=_time)
+    return record._replace(history=_text([first, note, *heapq.merge(paged, lines, key=_time)]))
 
 
-def is_counted(record: Record, attempt: int) -> bool:
-    """That attempt's effect was recorded as done, and a redo or an expiry has started another since."""
-    return has_had(record, _AFTER_DONE, attempt + 1)
+def _time(line: Line) -> float:
+    return float(line["at"])
 
 
-def is_done_on_word(record: Record) -> bool:
-    """It is done because a person said so, and its result is the one that they gave."""
-    verdict = last_applied(record)
-    return record.status == "done" and verdict is not None and (verdict["by"] != RECONCILE or "reason" in verdict)
+def _page_id(record: Record, number: int) -> str:
+    return f"history/{number:09}/{record.id}"
 
 
-def last_applied(record: Record) -> dict[str, Any] | None:
-    """The latest verdict that the present attempt was applied."""
-    found = _since_intent(record) if Event.APPLIED in record.history else []
-    return next((event for event in reversed(found) if event["event"] == Event.APPLIED), None)
-
-
-def has_had(record: Record, kinds: tuple[Event, ...], since_attempt: int) -> bool:
-    return any(event["event"] in kinds and event["attempt"] >= since_attempt for event in events(record))
+def _text(lines: Iterable[Line]) -> str:
+    return "".join(f"{to_json(line)}\n" for line in lines)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .history import unheeded_success
 from .record import Absence, Decision, Kind, Record, Status
 
 UNDOABLE: tuple[Kind, ...] = ("reversible", "isolated", "reversible_tool")
@@ -51,6 +50,31 @@ def rests_on_word(record: Record) -> bool:
     return record.status == "failed" and bool(record.unconfirmed)
 
 
+def is_done_on_word(record: Record) -> bool:
+    """It is done because a person said so, and its result is the one that they gave."""
+    return record.status == "done" and record.applied_by == "person"
+
+
+def was_doubted(record: Record) -> bool:
+    """Somebody may have seen its effect in doubt."""
+    return record.doubts > 0
+
+
+def has_had_two_doubts(record: Record) -> bool:
+    """A look at the far end for an earlier doubt may be out of date: it was sent again, or has ended since."""
+    return record.attempts > 1 or record.doubts > 1
+
+
+def is_counted(record: Record, attempt: int) -> bool:
+    """That attempt's effect was recorded as done, and a redo or an expiry has started another since."""
+    return record.repeated_in > attempt
+
+
+def is_passed_over(record: Record) -> bool:
+    """A turn's rollback has gone on without its last attempt."""
+    return record.passed_over_in >= record.attempts
+
+
 def has_late_result(record: Record) -> bool:
     """An earlier attempt under its key has succeeded meanwhile, so it is done however the running one ends."""
     return record.status == "running" and record.result is not None
@@ -73,7 +97,20 @@ def is_waited_on(record: Record) -> bool:
 def is_open(record: Record) -> bool:
     """Somebody still has to finish it, or a thread that stopped on it."""
     is_unfinished = record.status in UNSETTLED or record.decision in UNFINISHED
-    return is_unfinished or bool(record.alert or unheeded_success(record)) or is_waited_on(record)
+    return is_unfinished or bool(record.alert) or is_waited_on(record)
+
+
+def is_bare(record: Record) -> bool:
+    """It has been pruned, and nothing has happened to it since."""
+    return bool(record.pruned) and not record.history
+
+
+def is_prunable(record: Record, parent: Record | None) -> bool:
+    """No job, undo or person can still need its payloads. `parent` is the entry that a follow-up is about."""
+    may_be_undone = record.status == "done" and not record.decision and record.kind in UNDOABLE
+    is_awaited = parent is not None and parent.decision in UNFINISHED
+    is_needed = is_open(record) or may_be_undone or is_awaited or record.may_repeat or rests_on_word(record)
+    return not (is_needed or is_bare(record))
 
 
 def opened_at(record: Record) -> float:

@@ -107,7 +107,7 @@ def _is_usual(name: object) -> bool:
 
 def _changed(value: Any, change: _Change, has_usual_name: bool = False) -> Any:
     """A copy with each of its leaves changed, or the value itself if none is."""
-    parts = _parts(value)
+    parts = parts_of(value)
     if parts is None:
         return change(value, has_usual_name)
     new = {name: _changed(part, change, has_usual_name or _is_usual(name)) for name, part in parts.items()}
@@ -126,7 +126,8 @@ def _changed(value: Any, change: _Change, has_usual_name: bool = False) -> Any:
     return record
 
 
-def _parts(value: Any) -> Mapping[Any, Any] | None:
+def parts_of(value: Any) -> Mapping[Any, Any] | None:
+    """What a container or a record holds, by key, place or field."""
     if isinstance(value, str | int | float | None):
         return None
     if isinstance(value, Mapping):
@@ -135,4 +136,8 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
         return dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return dict(value) if hasattr(type(value), "model_fields") else None
+    if not hasattr(type(value), "model_fields"):
+        return None
+    return {name: it for name, it in vars(value).items() if name in type(value).model_fields} | (
+        value.model_extra or {}
+    )

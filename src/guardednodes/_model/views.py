@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from .changes import HOLDER_GONE
 from .entry import Entry, EntryStatus
-from .history import events, last_applied, unheeded_success
+from .history import events
 from .predicates import needs_a_person
 from .record import Absence, Record, awaited_follow_up
 from .secrets import as_read
@@ -41,7 +41,7 @@ def with_text(stored: Any) -> tuple[Any, Any]:
 def shown_status(record: Record, gone: Absence | None = None) -> EntryStatus:
     if record.status == "none":
         return "failed"
-    return "in_doubt" if gone or unheeded_success(record) else record.status
+    return "in_doubt" if gone else record.status
 
 
 def alert_of(record: Record) -> str | None:
@@ -59,11 +59,11 @@ def seen_token(records: Mapping[str, Record], id: str, gone: Mapping[str, Absenc
 
     def facts(record: Record) -> list[object]:
         absence = gone.get(record.id)
-        if record.status == "in_doubt" and record.error == HOLDER_GONE:
+        if record.status == "in_doubt" and record.cause == "holder_gone":
             absence = "lapsed" if record.attempts in record.strays else "dead"
         holder = [absence, absence == "lapsed" and record.lease_until]
-        outcome = [shown_status(record, gone.get(record.id)), record.result is not None, last_applied(record)]
-        warnings = [record.disputed or unheeded_success(record), record.alert and record.history]
+        outcome = [shown_status(record, gone.get(record.id)), record.result is not None, record.applied_in or None]
+        warnings = [record.disputed, record.alert and record.revision]
         return [record.id, record.key, record.attempts, *holder, *outcome, *warnings]
 
     awaited = awaited_follow_up(records[id])

@@ -43,7 +43,9 @@ def _next_time(visit: Visit, record: Record) -> str:
 
 
 def _about_the_error(record: Record) -> str:
-    kind = (record.error or "").partition(":")[0]
+    if record.cause != "raised" or not record.raised:
+        return ""
+    module, _, kind = record.raised[0].rpartition(".")
     if kind == "GraphInterrupt":
         return (
             "The effect called interrupt(): ask in the pure half instead, "
@@ -51,8 +53,7 @@ def _about_the_error(record: Record) -> str:
         )
     if kind == "ReportedFailure":
         return "The tool returned that as an error. A judge= can say which results happened, and which did nothing."
-    is_declared = any(name.endswith(f".{kind}") and not name.startswith("builtins.") for name in record.raised)
-    if not is_declared or _PROVES_NOTHING.search(" ".join(record.raised)):
+    if module == "builtins" or _PROVES_NOTHING.search(" ".join(record.raised)):
         return ""
     return (
         f"If {kind} always means that nothing happened, as a declined card does, name it in not_applied=, "
@@ -70,8 +71,9 @@ def _about_the_far_end(visit: Visit, record: Record) -> str:
         return "A commit or a rollback never re-sends, but it would ask the guard's reconcile=."
     if policy.dedupes_for and SENDS.read(record) != "keyed":
         return (
-            "It was not sent again, since its send was made without dedupes_for=, or ended without reading "
-            "current_key(). Send that key, or pass own_key=True if the far end deduplicates on an id of your own."
+            "It was not sent again, since its send was made before the ledger was migrated, or without dedupes_for=, "
+            "or ended without reading current_key(). For the future, the effect must send that key, or have "
+            "own_key=True if the far end deduplicates on an id of your own."
         )
     if policy.dedupes_for and record.fingerprint is None and visit.fingerprint is not None:
         return "It was not sent again, since it was first sent with no request= to compare this one with."

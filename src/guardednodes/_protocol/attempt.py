@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
 from .._model.changes import Change, Mark, move
-from .._model.errors import LedgerError, class_names, leaves
+from .._model.errors import LedgerError, class_names, is_cancellation, leaves
 from .._model.machines import GENERATION, SENDS, Event
 from .._model.predicates import is_committed, is_taken_back
-from .._model.record import Record
+from .._model.record import Record, Stop
+from .._model.stops import place
 from .._model.text import summary
 from .._model.verdicts import NotApplied
 from .doubt import escalate
-from .ops import LOOK_AGAIN, Act, KeyUse, Next, NotStarted, Steps, Write, report
+from .ops import LOOK_AGAIN, Act, KeyUse, Next, NotStarted, Read, Seen, Sleep, Steps, Write, report
 from .outcome import accepted, record_failure, record_success
 from .policy import Outcome, Policy, Visit
 from .reports import Attempt, Ending
 
 _WITH_NO_ERROR = {Ending.REFUSED: "the effect returned NotApplied", Ending.NOT_SENT: "dedupes_for had run out"}
+_SHOWN = ("thread", "task", "checkpoint", "step", "root")  # of where an attempt was made, in its history
+_LOOKS_FOR = 600.0  # seconds for which a write that was held up on its way may still land
 _KEY_UNREAD = (
     "it has dedupes_for=, but succeeded without reading current_key(), so a re-send after a crash could repeat it. "
     "Send that key, or pass own_key=True if the far end deduplicates on an id of your own"
@@ -45,7 +49,8 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
     return move(
         record,
         *events,
-        details={"key": key, **(visit.origin or {})},
+        details={"key": key, **_shown(visit.origin)},
+        holder_at=_place_of(visit, now),
         kind=visit.policy.kind,
         key=key,
         generation=generation,
@@ -55,6 +60,9 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         owner=visit.owner,
         fingerprint=visit.fingerprint,
         error=None,
+        doubts=0,
+        applied_by="",
+        applied_in=0,
         request=request,
         result=None,
         snapshot=snapshot,
@@ -64,6 +72,14 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         strays=() if new_key else record.strays,
         disputed=None,
     )
+
+
+def _place_of(visit: Visit, now: float) -> Stop | None:
+    return place((visit.origin or {}).get("thread", visit.thread_id), visit.origin, now)
+
+
+def _shown(origin: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: origin[name] for name in _SHOWN if name in origin} if origin else {}
 
 
 def is_key_held(policy: Policy, record: Record, now: float) -> bool:
@@ -92,11 +108,11 @@ def last_copy_lands(policy: Policy, record: Record) -> float:
     return record.ended_at + policy.in_flight_for if policy.repeatable else 0.0
 
 
-def resend(visit: Visit, record: Record) -> Change:
+def resend(visit: Visit, record: Record, now: float) -> Change:
     """The change that sends a doubt again, under the same key."""
     fields = {"attempts": record.attempts + 1, "not_before": last_copy_lands(visit.policy, record)}
-    details = {"thread": visit.thread_id, **visit.origin} if visit.origin else {}
-    return move(record, Event.RESENT, details=details, **fields)
+    details = {"thread": visit.thread_id, **_shown(visit.origin)} if visit.origin else {}
+    return move(record, Event.RESENT, details=details, holder_at=_place_of(visit, now), **fields)
 
 
 def attempt(
@@ -105,7 +121,8 @@ def attempt(
     """Record the intent, act, and record the outcome."""
     assert visit.act is not None
     policy, resent = visit.policy, Event.RESENT in change.events
-    if not (written := (yield Write("intent", [change], needs, marks, withdraw=partial(_withdraw, visit, resent)))):
+    withdraw = partial(_withdraw, visit, change)
+    if not (written := (yield Write("intent", [change], needs, marks, withdraw=withdraw))):
         return LOOK_AGAIN
     held: Record = written[0]
     error: BaseException | None = None
@@ -113,8 +130,9 @@ def attempt(
     use = KeyUse()
     effect = Act(visit.act, visit.act_is_async, policy.name, held.key, start_by, None, policy.proves_not_applied)
 
-    def ended_as(ending: Ending, text: str | None = None, raised: tuple[str, ...] = ()) -> Attempt:
-        return Attempt(visit, held, resent, ending, text, None, raised, use.was_read or policy.own_key)
+    def ended_as(ending: Ending, text: str | None = None, error: BaseException | None = None) -> Attempt:
+        raised, had_key = class_names(error) if error else (), use.was_read or policy.own_key
+        return Attempt(visit, held, resent, ending, text, None, raised, had_key, is_cancellation(error))
 
     try:
         result = yield effect._replace(key_use=use)
@@ -132,7 +150,7 @@ def attempt(
         ending = Ending.REFUSED
 
     text = _WITH_NO_ERROR[ending] if error is None else summary(error, visit.secrets)
-    ended = yield from record_failure(ended_as(ending, text, class_names(error) if error else ()))
+    ended = yield from record_failure(ended_as(ending, text, error))
     if ending is Ending.LOST or not _may_have_happened_anyway(held, resent, ended):
         if error is not None:
             raise error
@@ -155,8 +173,24 @@ def _succeeded(attempt: Attempt, result: Any) -> Steps[Outcome]:
     return outcome
 
 
-def _withdraw(visit: Visit, resent: bool, held: Record) -> Steps[Record | None]:
-    return record_failure(Attempt(visit, held, resent, Ending.NOT_SENT, "the ledger failed before anything was sent"))
+def _withdraw(visit: Visit, intent: Change, held: Record) -> Steps[None]:
+    """Take back an intent that may have been written, though its call failed or was interrupted, and sent nothing.
+
+    Left alone, it would become a doubt. A write that was held up on its way can land after a look has missed it, so
+    this looks on for a while.
+    """
+    why = "the ledger failed before anything was sent"
+    unsent, ends, pause = Attempt(visit, held, Event.RESENT in intent.events, Ending.NOT_SENT, why), math.inf, 0.05
+    while True:
+        with contextlib.suppress(LedgerError):
+            seen: Seen = yield Read([held.id], payloads=False)
+            stored, ends = seen.records.get(held.id, intent.old), min(ends, seen.now + _LOOKS_FOR)
+            if stored.holder == held.holder:
+                if (yield from record_failure(unsent)):
+                    return
+            elif stored.version != intent.old.version or seen.now > ends:  # it can no longer land
+                return
+        yield Sleep(pause := min(1.2 * pause, 1.0))
 
 
 def _may_have_happened_anyway(held: Record, resent: bool, ended: Record | None) -> bool:

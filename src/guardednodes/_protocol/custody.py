@@ -11,7 +11,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._model.changes import Change, Mark, to_json
+from .._model.changes import Change, Mark
 from .._model.errors import EffectUndone
 from .._model.keys import derive
 from .._model.machines import CUSTODY, CustodyState, Event
@@ -66,7 +66,7 @@ class CallWitness:
             return LOOK_AGAIN
         custody = custody_in(seen, record.id)
         if self._pin and self._pin not in seen.marks:
-            yield Write("mark", marks=[Mark(self._pin, to_json(custody.epoch(record)), is_conditional=True)])
+            yield Write("mark", marks=[replacing(seen, self._pin, custody.epoch(record), self._caller.thread)])
             return LOOK_AGAIN
         if why := self._objection(record, custody, seen):
             raise CalledOff(f"{self._label} {why}")
@@ -103,11 +103,12 @@ class CallWitness:
         if self._journal:
             journal = journal_in(seen, self._journal)
             journal.effects[id] = Listed(self._label, attempts)
-            marks.append(replacing(seen, self._journal, journal))
+            marks.append(replacing(seen, self._journal, journal, self._caller.thread))
             custody = custody._replace(wanted=max(custody.wanted, journal.rank))
         if self._custody:
             is_ours = CUSTODY.after(self._state(custody), event) == "this_turn"
-            marks.append(replacing(seen, self._custody, custody._replace(maker=self._journal if is_ours else None)))
+            custody = custody._replace(maker=self._journal if is_ours else None)
+            marks.append(replacing(seen, self._custody, custody, None))
         return marks
 
     def _state(self, custody: Custody) -> CustodyState:

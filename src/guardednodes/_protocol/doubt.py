@@ -8,7 +8,6 @@ from typing import Any
 from .._model.changes import Change, alert_if_rolled_back, move
 from .._model.entry import Entry
 from .._model.errors import EffectRunning, is_control_flow
-from .._model.history import RECONCILE, unheeded_success
 from .._model.machines import SENDS, Event
 from .._model.predicates import UNDOABLE, needs_a_person, rests_on_word
 from .._model.record import Record
@@ -19,14 +18,8 @@ from .ops import GO_ON, LOOK_AGAIN, Next, Seen, Sleep, Steps, Write, call, repor
 from .policy import Visit
 from .questions import about_doubt
 
-
-def heed_late_success(record: Record, now: float) -> Steps[Next]:
-    """A released worker leaves such an entry failed. It is a doubt."""
-    if (key := unheeded_success(record)) is None:
-        return GO_ON
-    error = f"an attempt succeeded late, under key {key}"
-    yield Write("doubt", [move(record, Event.LOST, Event.DISPUTED, disputed=key, error=error, ended_at=now)])
-    return LOOK_AGAIN
+RECONCILE = "reconcile"  # the `by` of a verdict that no person gave
+_ANSWERS_KEPT = 8
 
 
 def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
@@ -49,7 +42,7 @@ def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
 
 def in_flight(visit: Visit, record: Record, now: float) -> float:
     """For how much longer the last send could still land."""
-    if visit.waited_out == record.version:
+    if visit.waited_out == record.as_of:
         return 0.0
     return max(0.0, record.ended_at + visit.policy.in_flight_for - now)
 
@@ -57,12 +50,12 @@ def in_flight(visit: Visit, record: Record, now: float) -> float:
 def wait_out(visit: Visit, record: Record, seconds: float) -> Steps[None]:
     yield waiting(record, seconds, "while an earlier send could still land, which is in_flight_for")
     yield Sleep(seconds)
-    visit.waited_out = record.version
+    visit.waited_out = record.as_of
 
 
 def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -> Steps[Next]:
     """Ask `reconcile` about a doubt, once."""
-    if visit.policy.reconcile is None or visit.consulted == record.version or needs_a_person(record):
+    if visit.policy.reconcile is None or visit.consulted == record.as_of or needs_a_person(record):
         return GO_ON
     verdict = yield from _look_up(visit, record)
     left = in_flight(visit, record, now)
@@ -71,20 +64,18 @@ def consult(visit: Visit, record: Record, now: float, *, patient: bool = True) -
     elif verdict and patient:
         yield from wait_out(visit, record, left)
     else:
-        visit.consulted = record.version
+        visit.consulted = record.as_of
     return LOOK_AGAIN
 
 
 def confirm_failure(visit: Visit, record: Record, now: float) -> Steps[Next]:
     """Make sure of a failure. For one on a person's word, wait for the last send, and ask any `reconcile`."""
-    if (yield from heed_late_success(record, now)) is LOOK_AGAIN:
-        return LOOK_AGAIN
-    if not rests_on_word(record) or visit.consulted == record.version:
+    if not rests_on_word(record) or visit.consulted == record.as_of:
         return GO_ON
     if left := in_flight(visit, record, now):
         yield from wait_out(visit, record, left)
         return LOOK_AGAIN
-    visit.consulted = record.version
+    visit.consulted = record.as_of
     verdict = yield from _look_up(visit, record)
     if isinstance(verdict, Applied):  # it landed after the person looked
         yield from _record_verdict(visit, record, verdict, RECONCILE)
@@ -102,12 +93,15 @@ def escalate(visit: Visit, record: Record) -> Steps[None]:
 
 def settled(record: Record, result: bytes | None, details: dict[str, Any], *, by_person: bool) -> Change:
     """The change that a verdict makes: applied with this result, or with none, not applied."""
+    answer = [f"{Event.APPLIED if result else Event.NOT_APPLIED} {details['seen']}"] if "seen" in details else []
+    fields: dict[str, Any] = {"details": details, "answered": (*record.answered, *answer)[-_ANSWERS_KEPT:]}
     if result is None:
-        return move(record, Event.NOT_APPLIED, *([Event.ON_WORD] if by_person else []), details=details)
+        return move(record, Event.NOT_APPLIED, *([Event.ON_WORD] if by_person else []), was_denied=1, **fields)
+    fields |= {"applied_by": "person" if by_person else RECONCILE, "applied_in": record.revision + 1}
     events = [Event.APPLIED, *alert_if_rolled_back(record, record.attempts)]
     if needs_a_person(record) and record.kind in UNDOABLE:  # its key and payloads may not be those of what happened
         events.append(Event.PRUNED)
-    return move(record, *events, details=details, result=result, error=None)
+    return move(record, *events, result=result, error=None, **fields)
 
 
 def _record_verdict(visit: Visit, record: Record, verdict: Applied | NotApplied, by: str) -> Steps[None]:

@@ -93,9 +93,9 @@ def thread_in(seen: Seen, id: str) -> Thread:
     return Thread(*json.loads(seen.marks[id])) if id in seen.marks else Thread(0.0, [], [])
 
 
-def replacing(seen: Seen, id: str, value: object) -> Mark:
+def replacing(seen: Seen, id: str, value: object, thread: str | None) -> Mark:
     """The mark with this value, if it is still as it was seen."""
-    return Mark(id, to_json(value), is_conditional=True, old=seen.marks.get(id))
+    return Mark(id, to_json(value), thread, is_conditional=True, old=seen.marks.get(id))
 
 
 def enter(caller: Caller) -> Steps[Seen]:
@@ -109,8 +109,8 @@ def enter(caller: Caller) -> Steps[Seen]:
         thread = thread_in(seen, of_thread)
         latest = max(seen.now, math.nextafter(thread.rank, math.inf))
         journal = Journal(0.0 if caller.is_echo else latest, {}, {})
-        marks = [replacing(seen, own, journal), replacing(seen, of_thread, thread._replace(rank=latest))]
-        yield Write("mark", marks=marks)
+        new = {own: journal, of_thread: thread._replace(rank=latest)}
+        yield Write("mark", marks=[replacing(seen, id, value, caller.thread) for id, value in new.items()])
 
 
 def note_nudge(thread: str, message: str, turn: str) -> Steps[None]:
@@ -119,7 +119,7 @@ def note_nudge(thread: str, message: str, turn: str) -> Steps[None]:
         seen: Seen = yield Read(marks=[id := thread_id(thread)])
         if (found := thread_in(seen, id)).nudge == [message, turn]:
             return
-        yield Write("mark", marks=[replacing(seen, id, found._replace(nudge=[message, turn]))])
+        yield Write("mark", marks=[replacing(seen, id, found._replace(nudge=[message, turn]), thread)])
 
 
 def note_cancels(caller: Caller, labels: Mapping[str, str]) -> Steps[None]:
@@ -130,7 +130,8 @@ def note_cancels(caller: Caller, labels: Mapping[str, str]) -> Steps[None]:
         journal = journal_in(seen, own := journal_id(caller.thread, caller.turn))
         for id, label in labels.items():
             journal.effects[id] = journal.effects.get(id, Listed(label, 0))._replace(is_cancelled=True)
-        if (mark := replacing(seen, own, journal)).value == mark.old or (yield Write("mark", marks=[mark])) is not None:
+        mark = replacing(seen, own, journal, caller.thread)
+        if mark.value == mark.old or (yield Write("mark", marks=[mark])) is not None:
             return
 
 
@@ -166,10 +167,10 @@ def decide(caller: Caller, agent: list[str], failure: Failure, *, can_resume: bo
         is_open = TURN_ROLLBACK.after(journal.state(message), Event.CALL_FAILED) == "decided"
         rollback.failures[call] = failure if is_open else failure._replace(text="")
         journal.rollbacks[message] = rollback
-        marks, changes = [replacing(seen, own, journal)], []
+        marks, changes = [replacing(seen, own, journal, caller.thread)], []
         if is_new:
             listed = thread._replace(rollbacks=[*thread.rollbacks, [caller.turn, message]])
-            marks.append(replacing(seen, of_thread, listed))
+            marks.append(replacing(seen, of_thread, listed, caller.thread))
             changes = [move(carrier(caller.thread, caller.turn, message), Event.ROLLING_BACK)] * can_resume
         if (yield Write("decision", changes, marks=marks)) is not None:
             yield Report("rolling_back", NAME, detail=f"{failure.tool} raised {failure.error}")
@@ -187,7 +188,7 @@ def close(thread: str, turn: str, message: str, in_turn: str, worked_from: str, 
     agent, failures, _ = journal.rollbacks[message]
     journal.rollbacks[message] = Rollback(agent, {id: it._replace(text="") for id, it in failures.items()}, in_turn)
     changes: list[Change] = [move(record, Event.REMOVED) for record in seen.records.values()]
-    marks = [replacing(seen, own, journal), (yield from _without_old_rollbacks(thread, seen))]
+    marks = [replacing(seen, own, journal, thread), (yield from _without_old_rollbacks(thread, seen))]
     yield Write("close", changes, ended, marks)
 
 
@@ -197,4 +198,5 @@ def _without_old_rollbacks(thread: str, seen: Seen) -> Steps[Mark]:
     for turn, message in found.rollbacks[:-_FINISHED_KEPT]:
         if (rollback := (yield from read_rollback(thread, turn, message))) and rollback.finished_in is None:
             kept.append([turn, message])
-    return replacing(seen, thread_id(thread), found._replace(rollbacks=kept + found.rollbacks[-_FINISHED_KEPT:]))
+    found = found._replace(rollbacks=kept + found.rollbacks[-_FINISHED_KEPT:])
+    return replacing(seen, thread_id(thread), found, thread)

@@ -35,7 +35,7 @@ def give_up(records: Sequence[Record], seen: Seen) -> Steps[None]:
         if seen.gone[record.id] == "dead":
             yield Write("doubt", [holder_gone(record, "dead", seen.now)], sync=False)
     if overdue:
-        overdue, now = yield from _watch(overdue, max(seen.leases[record.id] for record in overdue), seen.now)
+        overdue, now = yield from _watch(overdue, max(record.lease for record in overdue), seen.now)
         for record in overdue:
             yield Write("doubt", [holder_gone(record, "lapsed", now)], sync=False)
 
@@ -45,9 +45,11 @@ def _watch(overdue: list[Record], lease: float, looked: float) -> Steps[tuple[li
     yield waiting(overdue[0], lease / 2, "in case its holder can renew its lease")
     pause, began, delays = lease / 2 / PAUSES, math.inf, 0
     while True:
-        yield Write("probe", unchanged=overdue, sync=False)  # a ledger that is locked can still be read
+        probed = yield Write("probe", unchanged=overdue, sync=False)  # a ledger that is locked can still be read
         seen: Seen = yield Read([record.id for record in overdue], payloads=False)
         overdue = [seen.records[record.id] for record in overdue if _is_still_overdue(record, seen)]
+        if overdue and probed is None:  # one had changed, so the others may not have been tried
+            continue
         is_late = _longest_gap(looked, seen) > pause + max(lease / 8, _JITTER)
         began, delays, looked = math.inf if is_late else min(began, seen.now), delays + is_late, seen.now
         if not overdue or seen.now - began >= lease / 2:

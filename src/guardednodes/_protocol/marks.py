@@ -40,4 +40,4 @@ def marks_for(visit: Visit, seen: Seen, key: str) -> list[Mark]:
         return []
     start = flag_state(visit, seen, key)
     end = FLAG_MARK.after(start, Event.FOUND_ON if visit.flag else Event.TURNED_ON)
-    return [] if end == start else [Mark(visit.mark, key if end == "this_key" else _NO_KEY)]
+    return [] if end == start else [Mark(visit.mark, key if end == "this_key" else _NO_KEY, visit.thread_id)]

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._model.changes import move
 from .._model.errors import EffectRunning, GuardConfigError, LedgerError
-from .._model.history import events, has_had_two_doubts, is_done_on_word, was_doubted
+from .._model.history import quoted
 from .._model.machines import Event
-from .._model.predicates import OF_TOOLS, UNFINISHED, rests_on_word
+from .._model.predicates import OF_TOOLS, UNFINISHED, has_had_two_doubts, is_done_on_word, rests_on_word, was_doubted
 from .._model.record import Absence, Record, Stop, awaited_follow_up
-from .._model.stops import in_hand, marks_for_stop, stops_on
+from .._model.stops import in_hand, stops_after, stops_on
 from .._model.verdicts import Applied, NotApplied
 from .._model.views import Codec, seen_token, shown_status
-from .doubt import heed_late_success, settled
+from .doubt import settled
 from .lapse import give_up
-from .ops import LOOK_AGAIN, Read, Seen, Steps, Write
+from .ops import Read, Seen, Steps, Write
 
 
 def resolve(
@@ -33,11 +32,9 @@ def resolve(
         if record.status == "running":
             yield from give_up([record], seen)
             continue
-        if (yield from heed_late_success(record, seen.now)) is LOOK_AGAIN:
-            continue
         result, details = _result(record, verdict, codec), who
         if record.status == "done" and record.result is not None:
-            details = {**who, "amends": base64.b64encode(record.result).decode()}
+            details = {**who, "amends": quoted(record.result)}
         change = settled(record, result, details, by_person=True)
         if written := (yield Write("verdict", [change], [] if record is entry else [entry])):
             ended: Record = written[0]
@@ -80,10 +77,9 @@ def foresee(id: str, verdict: Applied | NotApplied, codec: Codec, as_seen: str |
     token, awaited = seen_token(seen.records, id, seen.gone), awaited_follow_up(entry)
     target = seen.records.get(awaited.id, awaited) if awaited else entry
     event, status = (Event.APPLIED, "done") if isinstance(verdict, Applied) else (Event.NOT_APPLIED, "failed")
-    given = {line.get("seen") for record in (entry, target) for line in events(record) if line["event"] == event}
     agrees = shown_status(target) == status and (status == "failed" or target.result is not None)
     # Once the entry awaits a follow-up, a verdict that does not fit its token may have been about either.
-    if (as_seen and as_seen in given) or (agrees and as_seen != token and not awaited):
+    if f"{event} {as_seen}" in (*entry.answered, *target.answered) or (agrees and as_seen != token and not awaited):
         if isinstance(verdict, Applied) and not awaited:
             _require_same_update(entry, verdict, codec, token)
         return Prospect(id, token, is_settled=True)
@@ -91,7 +87,7 @@ def foresee(id: str, verdict: Applied | NotApplied, codec: Codec, as_seen: str |
     record = _to_settle(entry, seen, as_seen)
     if agrees and status == "failed":
         return Prospect(record.id, token, is_settled=True)
-    if as_seen is None and any(line["event"] == Event.NOT_APPLIED for line in events(record)):
+    if as_seen is None and record.was_denied:
         raise LedgerError(
             f"{record.label} was found not applied once before, so this verdict could be about that attempt. "
             "Give its seen, as `list` writes it."
@@ -189,12 +185,15 @@ def _require_at_rest(entries: Sequence[tuple[Record, Absence | None]], steps: se
 def _dismissal(
     entries: Sequence[tuple[Record, Absence | None]], steps: set[tuple[str, str]], who: dict[str, Any], now: float
 ) -> Write:
-    changes, marks, event = [], [], Event.THREAD_DISMISSED
+    changes, event = [], Event.THREAD_DISMISSED
     for record, gone in entries:
         if stops := [it for it in stops_on(record, gone).values() if (it.thread, it.root_checkpoint) in steps]:
-            changes.append(move(record, event, details={**who, "threads": [stop.thread for stop in stops]}))
-            marks += [mark for stop in stops for mark in marks_for_stop(record, gone, stop, event, now)]
-    return Write("dismiss", changes, marks=marks)
+            left = record
+            for stop in stops:
+                left = left._replace(stops=stops_after(left, gone, stop, event, now))
+            details = {**who, "threads": [stop.thread for stop in stops]}
+            changes.append(move(record, event, details=details, stops=left.stops))
+    return Write("dismiss", changes)
 
 
 def _to_dismiss(record: Record, gone: Absence | None, thread: str | None) -> list[Stop]:

@@ -19,15 +19,22 @@ from .._model.record import Absence, Record
 
 Step = (
     Literal["intent", "outcome", "probe", "doubt", "verdict", "redo", "dismiss", "mark", "stop"]
-    | Literal["decision", "undoing", "undone", "close"]
+    | Literal["decision", "undoing", "undone", "close", "prune", "sync"]
 )
+
+
+UNREAD = b"\0"  # stands in for a payload that was left in the store. It is no payload, since it has no type tag.
+
+
+def is_whole(record: Record) -> bool:
+    return UNREAD not in (record.request, record.result, record.snapshot)
 
 
 class Read(NamedTuple):
     """Read entries and marks at one moment. Gives a `Seen`.
 
     A `hopeful` read may be answered "nothing there" unchecked, since the next op is a write that fails if there is.
-    With no `payloads`, a record may have stand-ins for them, which must not be decoded or copied.
+    With no `payloads`, a record's large ones are `UNREAD`, which must not be decoded or copied.
     """
 
     ids: Sequence[str] = ()
@@ -41,7 +48,6 @@ class Seen(NamedTuple):
     gone: Mapping[str, Absence]  # running entries whose holder is dead, or whose lease has run out
     marks: Mapping[str, str]
     now: float
-    leases: Mapping[str, float] = {}  # how long those holders' leases are
     written_at: Sequence[float] = ()  # if there are any: times at which this process's writes have lately got through
 
 
@@ -51,9 +57,10 @@ class Write(NamedTuple):
     An "intent" makes the driver that entry's holder, until its "outcome" is through or the protocol ends. A write with
     no `sync` can be lost in a power cut, until any later write is synced.
 
-    A "probe" only shows that its `unchanged` entries can be written, whatever they hold now.
+    A "probe" changes nothing, and shows that its `unchanged` entries can be written. A "sync" has nothing in it, and
+    makes all that has been committed durable.
 
-    A write that raises may have been made all the same. If the driver learns later that an intent was, it
+    A write that raises may have been made all the same. If an intent may have been, the driver
     runs `withdraw` on the new record, as a protocol of its own.
     """
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from .._model.errors import EffectUndone, GuardConfigError, GuardError, LedgerError
-from .._model.history import has_had
 from .._model.machines import Event
 from .._model.predicates import is_mirrored, is_taken_back
 from .._model.record import Record
@@ -58,7 +57,7 @@ def record_success(attempt: Attempt, result: Any) -> Steps[Outcome]:
     # A first send needs no second look if its entry is unchanged. For a re-send, the time matters.
     ended = yield from _record(attempt, None if resent else Moment(held, visit.parent, held.updated_at))
     yield report("acted", held)
-    if ended and (is_taken_back(ended) or (ended.key != held.key and has_had(ended, (Event.UNDONE,), held.attempts))):
+    if ended and (is_taken_back(ended) or (ended.key != held.key and ended.undone_in >= held.attempts)):
         raise EffectUndone(
             f"{visit.label} finished late, after it had been rolled back. "
             f"Look for key {held.key} at the far end, in case it landed after its undo.",

@@ -13,6 +13,7 @@ from .._model.entry import Entry
 from .._model.keys import derive
 from .._model.predicates import is_anothers
 from .._model.record import Kind, Record
+from .._model.sizes import require_small
 from .._model.text import label
 from .._model.views import Codec, seen_token, to_entry
 from .ops import Next, Seen, Steps
@@ -95,8 +96,8 @@ class Visit:
 
     # What the visit has been through, so that looking again does not repeat it.
     holder: tuple[str | None, float] | None = None  # who it is waiting for, and since when
-    waited_out: int = 0  # the version of the record for which it has waited out in_flight_for
-    consulted: int = 0  # the version about which it has asked reconcile
+    waited_out: tuple[int, float] | None = None  # the record's `as_of` for which it has waited out in_flight_for
+    consulted: tuple[int, float] | None = None  # the one about which it has asked reconcile
     no_verdict: str | None = None  # why reconcile gave none, the last time that it was asked
     lost_commits: int = 0  # transactions whose commit went unanswered
     passed_gate: int = -1  # the count of attempts at which it passed the gate
@@ -135,6 +136,7 @@ class Visit:
     def encode_result(self, result: Any, what: str) -> bytes:
         to_store = self.policy.to_store
         result, beside = self.keep(result) if self.keep else (result, None)
+        require_small(result, what)
         return joined(self.codec.encode(to_store(result, self) if to_store else result, what), beside)
 
     def entry(self, record: Record) -> Entry:

@@ -7,15 +7,14 @@ goes back into doubt, or gets an alert for a person.
 
 from __future__ import annotations
 
-import base64
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from .._model.changes import Change, alert_if_rolled_back, move
-from .._model.history import is_counted
+from .._model.history import quoted
 from .._model.machines import GENERATION, SENDS, Event
-from .._model.predicates import has_late_result, is_taken_back, needs_a_person, rests_on_word
-from .._model.record import Record
+from .._model.predicates import has_late_result, is_counted, is_taken_back, needs_a_person, rests_on_word
+from .._model.record import Cause, Record
 from .policy import Visit
 
 PROVES_NOTHING = ", which proves nothing: "  # in a doubt's error, before the exception that refused a later send
@@ -39,6 +38,7 @@ class Attempt(NamedTuple):
     result: bytes | None = None
     raised: tuple[str, ...] = ()
     had_key: bool = False  # it read its key, or has one of its own
+    was_cancelled: bool = False
 
 
 class Moment(NamedTuple):
@@ -59,12 +59,18 @@ def change_for(attempt: Attempt, moment: Moment) -> Change:
     status = change.fields.get("status", moment.record.status)
     is_unsettled = status in ("running", "in_doubt") and attempt.ending in (Ending.LOST, Ending.SUCCEEDED)
     if "error" in change.fields:
-        change.fields["raised"] = attempt.raised if status == "in_doubt" else ()
+        change.fields.update(cause=_cause(attempt), raised=attempt.raised if status == "in_doubt" else ())
     if is_unsettled and moment.record.key == attempt.held.key and (event := _against_resend(attempt, moment.record)):
         change.fields.update(move(moment.record, event).fields)
     if moment.record.strays:
         change.fields["strays"] = _other_strays(attempt, moment.record)
     return change
+
+
+def _cause(attempt: Attempt) -> Cause:
+    if attempt.ending is Ending.LOST:
+        return "cancelled" if attempt.was_cancelled else "raised"
+    return "" if attempt.ending is Ending.SUCCEEDED else "refused"
 
 
 def _against_resend(attempt: Attempt, record: Record) -> Event | None:
@@ -83,7 +89,7 @@ def _success(attempt: Attempt, moment: Moment) -> Change:
         alert = alert or (alert_if_rolled_back(record, held.attempts) if record.status != "running" else [])
         fields = {"result": attempt.result, "error": attempt.error, "last_sent": max(record.last_sent, held.attempts)}
         return move(record, Event.SUCCEEDED, *alert, details=None if is_own else _whose(held), **fields)
-    details = {**_whose(held), "result": base64.b64encode(attempt.result).decode() if attempt.result else None}
+    details = {**_whose(held), "result": quoted(attempt.result) if attempt.result else None}
     if can_decide:  # the entry now has another key, and perhaps another request, so this result is not its own
         error = f"attempt {held.attempts} succeeded late, under the earlier key {held.key}"
         return _dispute(attempt, moment, Event.LOST, details, error=error)

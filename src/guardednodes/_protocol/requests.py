@@ -55,7 +55,7 @@ def _is_respelt(visit: Visit, record: Record, whole: str) -> bool:
 
 
 def _first_request(visit: Visit, record: Record) -> Any:
-    """A released worker may have stored injected arguments with it."""
+    """An entry that the first release made may have injected arguments in it."""
     first = visit.codec.decode(record.request, record)
     return {k: v for k, v in first.items() if k not in visit.injected} if type(first) is dict else first
 

@@ -45,7 +45,7 @@ def _holds_up(record: Record, gone: Absence | None, policies: Mapping[str, Polic
     if status != "in_doubt":
         return status == "running"
     policy = policies.get(record.name)
-    is_sent_by_a_run = record.decision not in UNFINISHED and record.status != "failed" and not needs_a_person(record)
+    is_sent_by_a_run = record.decision not in UNFINISHED and not needs_a_person(record)
     return not (policy and is_sent_by_a_run and now < resend_by(policy, record))
 
 

@@ -100,7 +100,7 @@ def _no_way_back(target: Target, record: Record) -> str | None:
 
 
 def _lacks_payloads(target: Target, record: Record) -> bool:
-    """A released worker clears `pruned` when the entry is given a result, so the payloads themselves are looked at."""
+    """The payloads themselves are looked at too, since its guard may have had no `snapshot` when it acted."""
     lacks_snapshot = target.visit.policy.snapshot is not None and record.snapshot is None
     return bool(record.pruned) or lacks_snapshot or (record.fingerprint is not None and record.request is None)
 

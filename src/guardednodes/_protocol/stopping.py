@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from .._model.changes import Change
 from .._model.errors import EffectUndone, GuardError, KeyConflict, LedgerError, RollbackStuck, is_cancellation
 from .._model.machines import Event
 from .._model.predicates import UNFINISHED, UNSETTLED
 from .._model.record import Absence, Record, Stop
-from .._model.stops import in_hand, marks_for_stop, stops_on
-from .ops import Op, Read, Report, Seen, Steps, Write, relayed
+from .._model.stops import in_hand, stops_after, stops_on
+from .ops import Op, Read, Report, Seen, Sleep, Steps, Write, relayed
 
 T = TypeVar("T")
 
@@ -123,10 +126,15 @@ def _is_a_siblings(stop: Stop | None, at: Stop) -> bool:
 
 
 def note(record: Record, gone: Absence | None, at: Stop, event: Event, now: float) -> Steps[None]:
-    """What to write depends on whether the entry is still in doubt, so the write is conditional on it."""
-    while marks := marks_for_stop(record, gone, at, event, now):
-        if (yield Write("stop", unchanged=[record], marks=marks, sync=event is not Event.WENT_ON)) is not None:
+    """A stop is no event in the entry's history, and does not make the entry any younger."""
+    lost = 0
+    while (stops := stops_after(record, gone, at, event, now)) != record.stops:
+        if (yield Write("stop", [Change(record, {"stops": stops})], sync=event is not Event.WENT_ON)):
             return
+        if (lost := lost + 1) > 2:  # a crowd is stopping here, and only one of it can win each race
+            share = zlib.crc32(f"{at.thread} {lost}".encode()) / 2**32
+            with contextlib.suppress(asyncio.CancelledError):  # the driver raises it again, once the stop is written
+                yield Sleep(share * 0.01 * 2 ** min(lost, 9))
         seen: Seen = yield Read([record.id], payloads=False)
         if record.id not in seen.records:
             return

@@ -12,9 +12,9 @@ from .._model.errors import LedgerError
 from .._model.predicates import needs_a_person
 from .._model.record import Record
 from .._model.views import Codec, alert_of, to_entry, without_payloads
-from .doubt import consult, heed_late_success, in_flight
+from .doubt import consult, in_flight
 from .lapse import give_up
-from .ops import GO_ON, LOOK_AGAIN, Read, Seen, Sleep, Steps
+from .ops import GO_ON, Read, Seen, Sleep, Steps
 from .policy import Policy, Visit
 from .targets import follow_up_visit
 
@@ -45,8 +45,6 @@ def sweep_entry(policy: Policy, codec: Codec, doubt: Record) -> Steps[Swept]:
         record = seen.records[doubt.id]
         if doubt.id in seen.gone:
             yield from give_up([record], seen)
-            continue
-        if (yield from heed_late_success(record, seen.now)) is LOOK_AGAIN:
             continue
         try:
             entry, _ = to_entry(record, codec), visit.entry(record)

@@ -13,9 +13,8 @@ from typing import Literal, NamedTuple
 
 from .._model.changes import Mark, move, to_json
 from .._model.errors import RollbackStuck
-from .._model.history import has_had
 from .._model.machines import Event
-from .._model.predicates import UNDOABLE, is_at_rest, rests_on_word
+from .._model.predicates import UNDOABLE, is_at_rest, is_passed_over, rests_on_word
 from .._model.record import Record
 from .._model.views import shown_status
 from . import journal as journals
@@ -94,7 +93,8 @@ def _first_met(caller: Caller, targets: Sequence[Target]) -> Steps[dict[str, tup
         if pin and pin in seen.marks:
             return {id: (made, was_undone) for id, (made, was_undone) in json.loads(seen.marks[pin]).items()}
         met = {record.id: (custody_in(seen, record.id).made, record.status == "undone") for record in records}
-        if not pin or (yield Write("mark", marks=[Mark(pin, to_json(met), is_conditional=True)])) is not None:
+        mark = Mark(pin or "", to_json(met), caller.thread, is_conditional=True)
+        if not pin or (yield Write("mark", marks=[mark])) is not None:
             return met
 
 
@@ -102,7 +102,7 @@ def finish(thread: str, turn: str, message: str, in_turn: str, find: Callable[[R
     """Undo what the turn made, unless that rollback is finished. `find` gives an entry's guard, where it is known."""
     own = journal_id(thread, turn)
     found: dict[str, Target | None] = {}
-    confirmed: dict[str, int] = {}  # the versions of the failures that it has made sure of
+    confirmed: dict[str, tuple[int, float]] = {}  # each `as_of`, for the failures that it has made sure of
 
     def covers(record: Record, custody: Custody) -> bool:
         return custody.maker == own
@@ -114,10 +114,10 @@ def finish(thread: str, turn: str, message: str, in_turn: str, find: Callable[[R
         records = _newest_first([seen.records[id] for id in journal.effects if id in seen.records])
         if journal.state(message) == "finished":
             unsure = [
-                record for record in records if rests_on_word(record) and confirmed.get(record.id) != record.version
+                record for record in records if rests_on_word(record) and confirmed.get(record.id) != record.as_of
             ]
             if unsure:
-                confirmed |= {record.id: record.version for record in unsure}
+                confirmed |= {record.id: record.as_of for record in unsure}
                 yield from _confirm_failures([target for target in map(find, unsure) if target])
                 continue
             fates = [_fate_in_turn(it, seen, journal.effects[it.id], own) for it in records]
@@ -128,7 +128,7 @@ def finish(thread: str, turn: str, message: str, in_turn: str, find: Callable[[R
         if (yield from _leave_to_a_person(lacking)) is LOOK_AGAIN:
             continue
         targets = [target for record in made[::-1] if (target := found[record.id])]
-        claimed = yield from _claim(targets, covers, journal.rank, [replacing(stored, own, journal)])
+        claimed = yield from _claim(targets, covers, journal.rank, [replacing(stored, own, journal, thread)])
         if claimed is LOOK_AGAIN:
             continue
         yield from roll_back(*claimed)
@@ -146,7 +146,7 @@ def _leave_to_a_person(lacking: Sequence[Record]) -> Steps[Next]:
             "undone. Pass the tool or the agent that has it as GuardMiddleware(guards=[...]), and run again.",
             remaining=names,
         )
-    new = [it for it in lacking if not has_had(it, (Event.PASSED_OVER,), it.attempts)]
+    new = [it for it in lacking if not is_passed_over(it)]
     if not new:
         return GO_ON
     yield Write("decision", [move(it, Event.PASSED_OVER, *[Event.OUTLIVED] * (it.status == "done")) for it in new])
@@ -189,12 +189,14 @@ def _claim(
         target, custody = target_of[record.id], custody_in(seen, record.id)
         if not record.decision and (yield from _settle(target, record, seen)) is LOOK_AGAIN:
             return LOOK_AGAIN
-        marks.append(replacing(seen, custody_id(record.id), custody._replace(unwanted=max(custody.unwanted, rank))))
+        marks.append(
+            replacing(seen, custody_id(record.id), custody._replace(unwanted=max(custody.unwanted, rank)), None)
+        )
         if not record.decision and record.status == "in_doubt" and not may_undo_unsettled(target, record):
             doubts.append(record)
         elif record.decision or record.status not in ("none", "undone"):
             ours.append(record)
-    passed = [move(it, Event.PASSED_OVER) for it in doubts if not has_had(it, (Event.PASSED_OVER,), it.attempts)]
+    passed = [move(it, Event.PASSED_OVER) for it in doubts if not is_passed_over(it)]
     if (tokens := (yield from claim(ours, Event.ROLLING_BACK, passed, marks))) is LOOK_AGAIN:
         return LOOK_AGAIN
     return [target_of[record.id] for record in ours], tokens

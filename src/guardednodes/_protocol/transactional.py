@@ -51,6 +51,8 @@ def attempt_in_transaction(
             text = f"{visit.label} ran, but {unsure}, so its transaction was rolled back. Give a verdict on any result."
             raise GuardConfigError(text) from unsure.error
     if not isinstance(transacted, Transacted):
+        if visit.lost_commits:  # that commit may have been made, and its wait for a standby cut short
+            yield Write("sync")
         return LOOK_AGAIN
     is_refused = isinstance(result := transacted.result, NotApplied)
     yield Report("failed" if is_refused else "acted", policy.name, key, visit.id)

@@ -15,10 +15,9 @@ from typing import NamedTuple
 
 from .._model.changes import Mark
 from .._model.errors import InvalidKey, KeyConflict, LedgerError
-from .._model.history import was_doubted
 from .._model.keys import derive
 from .._model.machines import TURN, Event, TurnState
-from .._model.predicates import is_taken, rests_on_word
+from .._model.predicates import is_taken, rests_on_word, was_doubted
 from .custody import CalledOff
 from .journal import replacing
 from .ops import Read, Report, Seen, Steps, Write
@@ -56,6 +55,10 @@ class Turn(NamedTuple):
         return (*self.before, origin, self.fingerprint)
 
     @property
+    def thread(self) -> str:
+        return self.before[-1]
+
+    @property
     def latest(self) -> str:
         return derive(self.name, ["latest", *self.before, self.fingerprint])
 
@@ -65,7 +68,7 @@ class Turn(NamedTuple):
 
     @property
     def told(self) -> str:
-        """The mark of the key whose success was last returned. A released worker could not read it in `latest`."""
+        """The mark of the key whose success was last returned."""
         return derive(self.name, ["told", *self.before, self.fingerprint])
 
     @property
@@ -98,7 +101,7 @@ def origin_of(turn: Turn, find_reply: FindReply, may_be_last_turn: bool = False)
                 "List GuardMiddleware() first in the agent's middleware, or name each turn with "
                 "configurable={'guardednodes_turn': ...}."
             )
-        marks = [Mark(turn.pin, json.dumps(origin), is_conditional=True), _moved(turn, seen, event, origin)]
+        marks = [replacing(seen, turn.pin, origin, turn.thread), _moved(turn, seen, event, origin)]
         if (yield Write("mark", marks=marks)) is not None:
             return origin
 
@@ -128,7 +131,7 @@ def hold_for_doubts(turn: Turn, origin: str, message: str) -> Steps[None]:
                     "other words, so nothing was done. Make that call again with exactly the same arguments, which is "
                     "safe, to learn its outcome. If that is still unknown, tell the user that a person has to check it."
                 )
-        new = replacing(stored, mark, asked)
+        new = replacing(stored, mark, asked, turn.thread)
         if new.value == new.old or (yield Write("mark", marks=[new])) is not None:
             return
 
@@ -168,8 +171,8 @@ def note_success(turn: Turn, origin: str, key: str, call_id: str, delivery: Deli
                 return
             if turn.is_echo and latest.turn != turn.id:
                 return
-            marks = [_moved(turn, seen, Event.ANSWERED, origin, call_id), Mark(turn.told, key)]
-            marks += [Mark(turn.delivery, json.dumps(delivery))] if delivery else []
+            marks = [_moved(turn, seen, Event.ANSWERED, origin, call_id), Mark(turn.told, key, turn.thread)]
+            marks += [Mark(turn.delivery, json.dumps(delivery), turn.thread)] if delivery else []
             if (yield Write("mark", marks=marks)) is not None:
                 return
     except LedgerError as error:
@@ -185,4 +188,4 @@ def _moved(turn: Turn, seen: Seen, event: Event, origin: str, call_id: str | Non
     latest = _latest(turn, seen)
     start: TurnState = "unasked" if latest is None else "asked" if latest.answered is None else "answered"
     moved = Latest(origin, turn.id, call_id if TURN.after(start, event) == "answered" else None)
-    return Mark(turn.latest, json.dumps(moved), is_conditional=True, old=seen.marks.get(turn.latest))
+    return Mark(turn.latest, json.dumps(moved), turn.thread, is_conditional=True, old=seen.marks.get(turn.latest))

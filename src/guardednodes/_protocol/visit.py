@@ -9,6 +9,7 @@ from .._model.beside import parted
 from .._model.errors import LedgerError, StaleFlag
 from .._model.predicates import has_expired, is_taken, needs_a_person
 from .._model.record import BORN, Record
+from .._model.sizes import require_small
 from .._model.text import label
 from .._model.verdicts import NotApplied
 from . import gate
@@ -94,9 +95,9 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
                 yield from escalate(visit, record)
                 continue
             if refusal := (yield from gate.refusal(policy, visit.state)):
-                visit.gate_refusal, visit.consulted = refusal, 0  # `reconcile` is worth waiting for now
+                visit.gate_refusal, visit.consulted = refusal, None  # `reconcile` is worth waiting for now
                 continue
-            change = resend(visit, record)
+            change = resend(visit, record, seen.now)
         else:
             if has_unexplained_flag(visit, seen, record):
                 return (yield from _unexplained_flag(visit, record))
@@ -111,7 +112,8 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
             snapshot = None
             if policy.snapshot:
                 taken_now = yield call(policy.snapshot, visit.state)
-                snapshot = visit.codec.encode(taken_now, f"{visit.label} did not start: its snapshot")
+                require_small(taken_now, what := f"{visit.label} did not start: its snapshot")
+                snapshot = visit.codec.encode(taken_now, what)
             change = intent(visit, record, seen.now, snapshot, stored_request(visit))
 
         key = change.fields.get("key", record.key)
@@ -175,7 +177,7 @@ def _unexplained_flag(visit: Visit, record: Record) -> Steps[Outcome]:
 
 def _hold_back(visit: Visit, record: Record, now: float) -> Steps[Next]:
     """Wait until nothing from before can still land."""
-    if record.not_before > now and visit.waited_out != record.version and not record.parent:
+    if record.not_before > now and visit.waited_out != record.as_of and not record.parent:
         yield from wait_out(visit, record, record.not_before - now)
         return LOOK_AGAIN
     return (yield from confirm_failure(visit, record, now))

@@ -150,7 +150,7 @@ class Injector(BaseCallbackHandler):
             return None
         if isinstance(op, Report):
             self._note_decision(op)
-        elif isinstance(op, Write) and op.changes:
+        elif isinstance(op, Write) and op.changes and op.changes[0].events:
             self._begin_write(op)
         elif isinstance(op, Act):
             return self._begin_effect(op)

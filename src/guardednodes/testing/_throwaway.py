@@ -13,19 +13,21 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from .._drivers.forks import ForkAware
 from .._ledger.backend import Backend
-from .._ledger.forks import ForkAware
-from .._ledger.leases import Leases
 from .._ledger.ledger import Ledger
-from .._ledger.opening import open_ledger
 from .._ledger.payloads import Payloads
-from .._ledger.sql import urls
-from .._ledger.sql.database import Database, Row
-from .._ledger.sql.store import SqlStore
-from .._ledger.store import Found, Session
+from .._ledger.store import Commit, Found, Head, Index, Opening, Outcome, Session, Try
 from .._model.errors import GuardConfigError, is_a
+from .._stores import urls
+from .._stores.migration import Progress
+from .._stores.opening import open_ledger
+from .._stores.postgres import PostgresStore
+from .._stores.sqlite import SQLiteStore
 
 T = TypeVar("T")
+_SqlStore = SQLiteStore | PostgresStore
+# As a lease. A leap of the clock must not take an entry from a live holder. One that dies is noticed by its pid.
 _CENTURY = 100 * 365 * 86400.0
 _SETTINGS, _CLOCK = "throwaway.json", "clock"  # the files in a throwaway's home
 ENDED = (
@@ -77,7 +79,8 @@ class Throwaway(ForkAware):
         database, self._schema, self._spared = settings["database"], settings["schema"], settings["spared"]
         self.clock = Clock(home / _CLOCK)
         self.server = urls.parse(database) if is_url(database) else None
-        self._database = _database_of(open_ledger(database, schema=self._schema)._own)
+        self._under = open_ledger(database, schema=self._schema)  # kept, since dropping it would close its store
+        self._database = _store_of(self._under._own)
         self._born: float = settings["born"]
         self._backdate(self._database)
         self.ledger = _ItsLedger(self._backend(None, Payloads(None)))
@@ -97,24 +100,21 @@ class Throwaway(ForkAware):
     def standing_in_for(self, real: Backend) -> Backend:
         """Each ledger keeps its serializer, and `ledger` takes that of the last one met that has its own."""
         if self._spared and Path(real.where).is_relative_to(self._spared):
-            self._backdate(_database_of(real))
+            self._backdate(_store_of(real))
             return real
         with self._lock:
             if real not in self._stand_ins:
-                self._stand_ins[real] = self._backend(_database_of(real), real.codec)
+                self._stand_ins[real] = self._backend(_store_of(real), real.codec)
                 if real.codec.is_custom:
                     self.ledger._own.codec = real.codec
             return self._stand_ins[real]
 
-    def _backdate(self, database: Any) -> None:
+    def _backdate(self, store: _SqlStore) -> None:
         """A process that names a new ledger after a kill would otherwise take it for one that replaces a lost one."""
-        database.named_at = database.named_at and self._born
+        store.opening.named_at = store.opening.named_at and self._born
 
-    def _backend(self, real: Database | None, codec: Payloads) -> Backend:
-        backend = Backend(_Store(self._database, self, real), _CENTURY, codec)
-        backend.leases = _ForLife(_CENTURY, lambda held, wait: ())
-        backend.take, backend.release = backend.leases.take, backend.leases.release
-        return backend
+    def _backend(self, real: _SqlStore | None, codec: Payloads) -> Backend:
+        return _Backend(_Store(self._database, self, real), self.clock, codec)
 
     def engine_like(self, engine: Any) -> Any:
         """The program's own engine leads to the real ledger's database, so it is never used."""
@@ -151,16 +151,16 @@ def require_database(database: object) -> None:
         raise GuardConfigError("database must be the path of a SQLite file, or a postgresql:// URL.")
 
 
-def _database_of(backend: Backend) -> Database:
-    assert isinstance(backend.store, SqlStore)
-    return backend.store.database
+def _store_of(backend: Backend) -> _SqlStore:
+    assert isinstance(backend.store, _SqlStore)
+    return backend.store
 
 
 class _ItsLedger(Ledger):
     """No sandbox stands in for this one."""
 
     def __init__(self, backend: Backend) -> None:
-        self._own, self._lists_payloads = backend, True
+        self._own, self._lists_payloads, self._opening = backend, True, Opening()
 
     def __repr__(self) -> str:
         return f"<sandbox ledger {self._own.where}>"
@@ -170,31 +170,37 @@ class _ItsLedger(Ledger):
         return self._own
 
 
-class _ForLife(Leases):
-    """A leap of the clock must not take an entry from a live holder. One that dies is still noticed, by its pid."""
+class _Backend(Backend):
+    def __init__(self, store: _Store, clock: Clock, codec: Payloads) -> None:
+        super().__init__(store, _CENTURY, codec)
+        real = self.clock
+        self.clock = self.leases.clock = lambda: real() + clock.ahead
 
-    def _beat(self) -> None:
-        pass
 
+class _Store:
+    """The throwaway's, for as long as that lasts."""
 
-class _Store(SqlStore):
-    def __init__(self, database: Database, box: Throwaway, real: Database | None) -> None:
-        super().__init__(database)
-        self._box, self._is_alike = box, real is None or type(real) is type(database)
+    def __init__(self, store: _SqlStore, box: Throwaway, real: _SqlStore | None) -> None:
+        self.where, self.concurrency = store.where, store.concurrency
+        self._store, self._box, self._is_alike = store, box, real is None or type(real) is type(store)
 
-    def clock(self) -> float:
-        self._box.require_open()  # every write asks the time first
-        return super().clock() + self._box.clock.ahead
-
-    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+    def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:
         self._box.require_open()
-        return super().query(sql, params)
+        return self._store.read(ids, marks, attempt, payloads=payloads)
 
-    def fetch(
-        self, ids: Sequence[str], marks: Sequence[str], since: float | None = None, *, payloads: bool = True
-    ) -> Found:
+    def commit(self, commits: Sequence[Commit], attempt: Try) -> list[Outcome]:
         self._box.require_open()
-        return super().fetch(ids, marks, since, payloads=payloads)._replace(now=self.clock())
+        return self._store.commit(commits, attempt)
+
+    def scan(self, index: Index, after: Head | None, limit: int, attempt: Try) -> list[Head]:
+        self._box.require_open()
+        return self._store.scan(index, after, limit, attempt)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def migrate(self, progress: Progress, *, dry_run: bool) -> None:
+        """It is new."""
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
         """An engine's SQL suits either database. A driver's own connection does not."""
@@ -203,8 +209,7 @@ class _Store(SqlStore):
             return f"to stand in for its ledger's database, sandbox or crash_test needs {needs}, as database=."
         return None
 
-    async def transact(
-        self, source: object, work: Callable[[Session], Awaitable[T]], wait: float, *, is_async: bool
-    ) -> T:
+    async def transact(self, source: object, work: Callable[[Session], Awaitable[T]], *, is_async: bool) -> T:
+        self._box.require_open()
         source = source if source is True else self._box.engine_like(source)
-        return await super().transact(source, work, wait, is_async=is_async)
+        return await self._store.transact(source, work, is_async=is_async)

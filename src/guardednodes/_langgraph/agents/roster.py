@@ -50,7 +50,7 @@ class Roster:
                 )
             self._guards = known
         if self._thread is not None:
-            _of_any_agent.update({(it.backend.store.where, self._thread, it.name): it for it in guards if it.backend})
+            _of_any_agent.update({(it.backend.where, self._thread, it.name): it for it in guards if it.backend})
 
     @property
     def has_per_turn(self) -> bool:

@@ -14,6 +14,7 @@ from langgraph.channels import UntrackedValue
 from ..._guard.exact import Exact
 from ..._model.errors import StaleFlag
 from ..._model.predicates import UNDOABLE
+from ..._model.sizes import require_small
 from ..._protocol.ops import Steps
 from ..._protocol.policy import Outcome, Visit
 from ..._protocol.visit import visit_recorded
@@ -93,8 +94,8 @@ class Faithful:
             beside["subgraphs"] = own.positions and own.positions.subgraphs
         if not (beside := {name: value for name, value in beside.items() if value}):
             return stored, None
-        exact = self._exact.to_store(beside, self._visit.blank())
-        return stored, self._exact.encode(exact, " happened, but what it wrote to the state")
+        require_small(beside, what := " happened, but what it wrote to the state")
+        return stored, self._exact.encode(self._exact.to_store(beside, self._visit.blank()), what)
 
     def _give(self, outcome: Outcome) -> Steps[Any]:
         """The result for this task, once its side writes are as they should be."""

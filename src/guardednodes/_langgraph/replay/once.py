@@ -93,7 +93,7 @@ def give(
             if suspect := (yield from _may_have(givers, me, writes, frame, loop)):
                 return Held([it for it in suspect if _counts_twice(channel_of(frame, it), writes[it])], is_sure=False)
             kept = [it for it in givers if it.found or it.root_checkpoint == me.root_checkpoint]
-            mark = Mark(id, to_json([*kept, me]), is_conditional=True, old=old)
+            mark = Mark(id, to_json([*kept, me]), visit.thread_id, is_conditional=True, old=old)
             if (yield Write("mark", marks=[mark], sync=False)) is not None:
                 return Held()
     except LedgerError:

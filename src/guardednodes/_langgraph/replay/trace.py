@@ -186,7 +186,7 @@ class Trace:
 
     def _keep(self, text: str | None) -> Steps[None]:
         if text is not None and self.positions:
-            yield Write("mark", marks=[Mark(self.positions.mark, text)])
+            yield Write("mark", marks=[Mark(self.positions.mark, text, internals.thread_id())])
 
     @property
     def role(self) -> str | None:

@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 
-from ..._ledger.store import Selection
+from ..._ledger.scans import Selection, scan
 from ..._model.arguments import require_bool
 from ..._model.errors import GuardConfigError
 from ..._model.stops import stops_on
@@ -110,7 +110,7 @@ class Recoverer:
         threads: dict[str, list[tuple[Desk, list[str]]]] = defaultdict(list)
         for desk in self.desks:
             ids = defaultdict(list)
-            for record, gone in desk.backend.scan(Selection(open_since=math.inf), lambda *_: True, payloads=False):
+            for record, gone in scan(desk.backend, Selection(open_since=math.inf)):
                 for thread in stops_on(record, gone):
                     ids[thread].append(record.id)
             for thread in ids:

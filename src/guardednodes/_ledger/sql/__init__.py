@@ -1,1 +1,0 @@
-"""The store in SQL, and its two dialects."""

@@ -1,0 +1,24 @@
+"""A ledger's tables, as another program sees them. `where` is the arguments of `open_ledger`."""
+
+import contextlib
+import sqlite3
+
+import psycopg
+
+
+@contextlib.contextmanager
+def connected(where):
+    """In a transaction, which is committed at the end."""
+    if "schema" not in where:
+        with contextlib.closing(sqlite3.connect(where["path_or_url"], timeout=60)) as db, db:
+            yield db
+        return
+    with psycopg.connect(where["path_or_url"]) as db:
+        db.execute(f'SET LOCAL search_path = "{where["schema"]}"')
+        yield db
+
+
+def run_sql(where, sql):
+    with connected(where) as db:
+        cursor = db.execute(sql)
+        return cursor.fetchall() if cursor.description else None
