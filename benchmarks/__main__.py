@@ -17,13 +17,14 @@ from tests.support import postgres
 
 from . import chart, measures
 from .crowd import crowd
+from .migration import migration
 from .profile import profile
 from .scale import scale
 from .timing import Effort, table
 from .transactions import transactions
 
 DOCS = Path(__file__).parents[1] / "docs"
-SECTIONS = ("calls", "crowd", "transactions", "steps", "profile", "scale", "plans", "import")
+SECTIONS = ("calls", "crowd", "transactions", "steps", "profile", "scale", "migration", "plans", "import")
 
 
 def hardware(url: str) -> str:
@@ -65,8 +66,9 @@ def main() -> None:
             "crowd": lambda: crowd(folder, url, effort),
             "transactions": lambda: transactions(folder, url, effort),
             "plans": lambda: measures.plans(folder, effort),
-            "import": lambda: measures.imports(effort),
+            "import": lambda: measures.imports(folder, effort),
             "scale": lambda: scale(folder, url, effort),
+            "migration": lambda: migration(folder, url, effort),
         }
         for section in (name for name in sections if name in args.only):
             blocks[section], judged = sections[section]()
@@ -77,7 +79,7 @@ def main() -> None:
     if args.write:
         page = (DOCS / "performance.md").read_text()
         for section, text in blocks.items():
-            if f"<!-- {section} -->" not in page:  # the profile is for whoever is tuning
+            if f"<!-- {section} -->" not in page:
                 continue
             before, rest = page.split(f"<!-- {section} -->\n")
             page = f"{before}<!-- {section} -->\n{text}\n{rest[rest.index('<!-- end -->') :]}"

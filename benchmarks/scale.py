@@ -25,7 +25,7 @@ from .timing import Effort, Verdict, at_most, interleave, table
 OPEN = 100  # entries, for `check` to find
 COMMANDS = {"list": ["list"], "check": ["check"], "prune": ["prune", "--older-than", "1h"]}
 # The kernel's own high-water mark. getrusage would include this process, from before the exec.
-_MEASURED = """
+MEASURED = """
 import re, sys
 from guardednodes._cli.main import main
 status = main(sys.argv[1:])
@@ -34,33 +34,24 @@ sys.exit(status)
 """
 
 
-class Filled:
-    """A ledger with this many settled entries, each a day-old copy of a real one under its own key."""
-
-    def __init__(self, setting: Setting, size: int) -> None:
-        self.size, self._setting = size, setting
-        self._where = [setting.location(f"scale-{size}"), *(["--schema", f"s{size}"] if setting.url else [])]
-        ledger = setting.stack.enter_context(open_ledger(self._where[0], schema=f"s{size}" if setting.url else None))
-        self._ledger = ledger
-        self.node = guarded_node(effect, name="bench.charge", key="order_id", request=(), ledger=ledger)
-        self.node({"order_id": 0})
-        db: Any = psycopg.connect(setting.url) if setting.url else sqlite3.connect(self._where[0])
-        with contextlib.closing(db):
-            self._fill(db, f"s{size}.guardednodes_entries" if setting.url else "guardednodes_entries")
-
-    def _fill(self, db: Any, entries: str) -> None:
-        cursor = db.execute(f"SELECT * FROM {entries}")
+def fill(location: str, schema: str | None, name: str, id: str, size: int) -> None:
+    """Copy the entry with this id until the table has so many, each a day old, under a key and a thread of its own."""
+    db: Any = psycopg.connect(location) if schema else sqlite3.connect(location)
+    entries = f"{schema}.{name}" if schema else name
+    with contextlib.closing(db):
+        cursor = db.execute(f"SELECT * FROM {entries} WHERE id = '{id}'")
         model = dict(zip([column[0] for column in cursor.description], cursor.fetchone(), strict=True))
-        del model["seq"]
-        model["updated_at"] -= 86400
+        model.pop("seq", None)
         names = ", ".join(f'"{name}"' for name in model)
 
         def rows() -> Iterator[list[Any]]:
-            for number in range(1, self.size):
-                key = idempotency_key("bench.charge", number)
-                yield list({**model, "id": key, "key": key, "parts": f'["{number}"]'}.values())
+            for number in range(db_size, size):
+                key, at = idempotency_key("bench.charge", number), model["updated_at"] - 86400 + number / 1000
+                row = {**model, "thread_id": f"thread {number}", "created_at": at, "updated_at": at}
+                yield [it.replace(id, key) if type(it) is str else it for it in row.values()]
 
-        if self._setting.url:
+        (db_size,) = db.execute(f"SELECT count(*) FROM {entries}").fetchone()
+        if schema:
             with db.cursor().copy(f"COPY {entries} ({names}) FROM STDIN") as copy:
                 for row in rows():
                     copy.write_row(row)
@@ -73,6 +64,25 @@ class Filled:
             db.executemany(f"INSERT INTO {entries} ({names}) VALUES ({', '.join('?' * len(model))})", rows())
             db.commit()
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+class Filled:
+    """A ledger with this many settled entries, each a copy of a real one."""
+
+    def __init__(self, setting: Setting, size: int) -> None:
+        self.size, self._setting = size, setting
+        self._where = [setting.location(f"scale-{size}"), *(["--schema", f"s{size}"] if setting.url else [])]
+        ledger = setting.stack.enter_context(open_ledger(self._where[0], schema=f"s{size}" if setting.url else None))
+        self._ledger = ledger
+        self.node = guarded_node(effect, name="bench.charge", key="order_id", request=(), ledger=ledger)
+        self.node({"order_id": 0})
+        fill(
+            self._where[0],
+            f"s{size}" if setting.url else None,
+            "guardednodes_entries_v2",
+            idempotency_key("bench.charge", 0),
+            size,
+        )
 
     def calls(self) -> tuple[float, float]:
         """The replays are of old entries from anywhere in the ledger."""
@@ -96,7 +106,7 @@ class Filled:
 
     def command(self, args: list[str]) -> tuple[float, float, float]:
         """Its peak MB, its seconds, and the slowest guarded call that was made meanwhile."""
-        command = [sys.executable, "-c", _MEASURED, *args, "--ledger", *self._where]
+        command = [sys.executable, "-c", MEASURED, *args, "--ledger", *self._where]
         began, slowest = time.perf_counter(), 0.0
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
             while process.poll() is None:
