@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import zlib
 from collections.abc import Callable, Collection, Mapping
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from .._model.changes import Change
-from .._model.errors import EffectUndone, GuardError, KeyConflict, LedgerError, RollbackStuck, is_cancellation
+from .._model.errors import EffectUndone, GuardError, KeyConflict, LedgerError, RollbackStuck, is_a, is_cancellation
 from .._model.machines import Event
 from .._model.predicates import UNFINISHED, UNSETTLED
 from .._model.record import Absence, Record, Stop
@@ -132,10 +131,17 @@ def note(record: Record, gone: Absence | None, at: Stop, event: Event, now: floa
         if (yield Write("stop", [Change(record, {"stops": stops})], sync=event is not Event.WENT_ON)):
             return
         if (lost := lost + 1) > 2:  # a crowd is stopping here, and only one of it can win each race
-            share = zlib.crc32(f"{at.thread} {lost}".encode()) / 2**32
-            with contextlib.suppress(asyncio.CancelledError):  # the driver raises it again, once the stop is written
-                yield Sleep(share * 0.01 * 2 ** min(lost, 9))
+            yield from _back_off(at.thread, lost)
         seen: Seen = yield Read([record.id], payloads=False)
         if record.id not in seen.records:
             return
         record, gone = seen.records[record.id], seen.gone.get(record.id)
+
+
+def _back_off(thread: str, lost: int) -> Steps[None]:
+    share = zlib.crc32(f"{thread} {lost}".encode()) / 2**32
+    try:
+        yield Sleep(share * 0.01 * 2 ** min(lost, 9))
+    except BaseException as error:
+        if not is_a(type(error), "CancelledError"):  # the driver raises that again, once the stop is written
+            raise
