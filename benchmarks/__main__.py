@@ -16,6 +16,7 @@ import psycopg
 from tests.support import postgres
 
 from . import chart, measures
+from .agents import agents
 from .crowd import crowd
 from .migration import migration
 from .profile import profile
@@ -24,7 +25,7 @@ from .timing import Effort, table
 from .transactions import transactions
 
 DOCS = Path(__file__).parents[1] / "docs"
-SECTIONS = ("calls", "crowd", "transactions", "steps", "profile", "scale", "migration", "plans", "import")
+SECTIONS = ("calls", "crowd", "transactions", "steps", "agents", "profile", "scale", "migration", "plans", "import")
 
 
 def hardware(url: str) -> str:
@@ -62,6 +63,7 @@ def main() -> None:
         sections = {
             "calls": lambda: measures.calls(found),
             "steps": lambda: measures.graph_steps(folder, effort),
+            "agents": lambda: agents(folder, effort),
             "profile": lambda: profile(folder, url, effort),
             "crowd": lambda: crowd(folder, url, effort),
             "transactions": lambda: transactions(folder, url, effort),

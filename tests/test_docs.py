@@ -11,6 +11,7 @@ import pytest
 from protocol import diagrams
 from support import ROOT
 from support.agents import Model, asks, call, say
+from support.chat import Chat, outcomes
 from support.modes import thread
 
 import guardednodes
@@ -46,13 +47,22 @@ def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, reques
 
 def test_the_readmes_agent_books_once_and_cancels_for_its_own_thread(tmp_path, monkeypatch, checkpointer):
     monkeypatch.chdir(tmp_path)
-    (code,) = [block for block in blocks(ROOT / "README.md", "python") if "create_agent" in block]
+    (code,) = [block for block in blocks(ROOT / "README.md", "python") if "travel_agent" in block]
     exec(code, page := {})
     turns = [("ann", ["book_hotel"] * 2, {"T"}), ("bob", ["cancel_trip"], {"T"}), ("ann", ["cancel_trip"], set())]
     for user, names, rooms in turns:
         model = Model(messages=iter([*(asks(call(name=name, trip="T")) for name in names), "Done."]))
         page["travel_agent"](model, checkpointer).invoke(say(), thread(user))
         assert page["rooms"] == rooms
+
+
+def test_the_readmes_one_line_replays_a_message_that_comes_again(tmp_path, monkeypatch, far, mode):
+    (code,) = [block for block in blocks(ROOT / "README.md", "python") if "guarded_agent" in block]
+    exec(code, page := {})
+    monkeypatch.setenv("GUARDEDNODES_LEDGER", str(tmp_path / "effects.db"))
+    chat = Chat(far, None, mode)
+    chat.graph = page["guarded_agent"](chat.model, [chat.shell()])
+    assert [outcomes(chat.say("ls", id="m1")) for _ in range(2)] == [["acted"], ["replayed"]]
 
 
 def test_the_diagrams_are_the_tables():

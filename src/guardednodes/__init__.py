@@ -24,7 +24,7 @@ from ._model.errors import (
     StaleFlag,
 )
 from ._model.fingerprint import fingerprint
-from ._model.keys import PER_THREAD, PER_TURN, from_context, idempotency_key
+from ._model.keys import PER_CALL, PER_THREAD, PER_TURN, from_context, idempotency_key
 from ._model.recovery import Idempotent, Irreversible, Isolated, Reversible
 from ._model.verdicts import Applied, NotApplied
 from ._protocol.questions import answer
@@ -68,6 +68,7 @@ else:
 __version__ = _version("guardednodes")
 
 __all__ = [
+    "PER_CALL",
     "PER_THREAD",
     "PER_TURN",
     "Applied",

@@ -202,7 +202,7 @@ def test_an_interrupt_fails_no_turn(trip, mode):
 
 def test_an_effect_for_each_turn_is_undone_too(trip):
     agent = trip.agent(tools=[trip.tool("flight", key=PER_TURN), trip.tool("car")])
-    assert "Undone: flight() in call flight." in trip.ask(agent, "flight, car")
+    assert "Undone: flight(trip=A) in call flight." in trip.ask(agent, "flight, car")
     assert trip.ask(agent, "flight") == "flight booked"
     assert trip.stands == ["flight"]
 

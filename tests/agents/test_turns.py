@@ -188,9 +188,10 @@ def test_a_reply_that_the_model_reads_only_in_a_later_turn_is_heard_then(trip, p
         trip.ask(agent, "pay")
     reply = agent.get_state(thread()).values["messages"][-1]
     patch = [ToolMessage("Cancelled.", tool_call_id=reply.tool_call_id, id=reply.id)] * is_patched
-    mode.invoke(agent, {"messages": [*patch, *do(" ")["messages"]]}, thread())
+    messages = mode.invoke(agent, {"messages": [*patch, *do(" ")["messages"]]}, thread())["messages"]
+    assert ("pay(trip=A) is done" in messages[2].text) == is_patched
     trip.ask(agent, "pay")
-    assert len(trip.far.effects) == 2 - is_patched
+    assert len(trip.far.effects) == 2
 
 
 def test_an_approval_and_an_edit_stay_in_the_turn(trip, pay, mode):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from .chats import generate_chat
 from .check import check
 from .generate import generate
 from .mistakes import generate_mistake
@@ -38,6 +39,7 @@ def main():
     parser.add_argument("--programs", type=int, default=2000)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--mistakes", action="store_true", help="put a newcomer's mistake in each")
+    parser.add_argument("--chats", action="store_true", help="make agents that have only the one line")
     parser.add_argument("--no-shrink", action="store_true")
     args = parser.parse_args()
     logging.disable()
@@ -47,7 +49,8 @@ def main():
     began, counts, differences = time.monotonic(), Counter(), Counter()
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("fork")) as pool:
         seeds = range(args.seed, args.seed + args.programs)
-        each = partial(one, make=generate_mistake if args.mistakes else generate, shrinks=not args.no_shrink)
+        make = generate_chat if args.chats else generate_mistake if args.mistakes else generate
+        each = partial(one, make=make, shrinks=not args.no_shrink)
         for happened, kind, test in pool.map(each, seeds, chunksize=10):
             counts += happened
             if kind:

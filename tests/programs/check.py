@@ -6,8 +6,10 @@ from pathlib import Path
 
 from guardednodes import SQLiteLedger
 
+from .chats import ChatPlay
 from .mistakes import MistakenPlay
 from .play import Difference, Play
+from .spec import Chat
 
 _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
@@ -19,7 +21,8 @@ def check(program):
         SQLiteLedger(Path(folder, "effects.db")) as ledger,
         warnings.catch_warnings(action="ignore", category=UserWarning),
     ):
-        play = (MistakenPlay if program.mistake else Play)(program, Path(folder), ledger)
+        kind = ChatPlay if isinstance(program, Chat) else MistakenPlay if program.mistake else Play
+        play = kind(program, Path(folder), ledger)
         try:
             play.all()
         except Difference as difference:

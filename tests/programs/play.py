@@ -270,8 +270,7 @@ class Play:
             except Exception as error:
                 return Ending("mistyped" if is_invalid_resume(error) else type(error).__name__, str(error)[:300])
 
-        is_doomed = len(self.world.rows("doomed")) > len(self.world.rows("died"))
-        if not (is_doomed or any(kind.startswith("killed") for *_, kind in self.world.faults_left())):
+        if not self._may_be_killed():
             return caught()
         self.saver.close()
         reader, writer = os.pipe()
@@ -286,6 +285,10 @@ class Play:
             data = pipe.read()
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         return Ending("killed") if status == -signal.SIGKILL else pickle.loads(data)
+
+    def _may_be_killed(self):
+        is_doomed = len(self.world.rows("doomed")) > len(self.world.rows("died"))
+        return is_doomed or any(kind.startswith("killed") for *_, kind in self.world.faults_left())
 
     def _can_resume(self, thread, ending, is_bare):
         """A queue's worker resubmits where a resume would go wrong with no guard in the graph."""

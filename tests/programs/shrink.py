@@ -7,7 +7,7 @@ from guardednodes import GuardConfigError
 
 from .check import check
 from .play import Difference
-from .spec import Both, Effect, Fan, InTask, Loop, Sub, Tools, among
+from .spec import Both, Delegate, Effect, Fan, InTask, Loop, Message, Run, Sub, Tools, Turn, among
 
 _KEPT = ("root", "settings", "agent", "mistake")
 
@@ -41,9 +41,10 @@ def _difference_if_valid(program):
 
 def _is_whole(program):
     return (
-        among(program, Effect)
+        among(program, Effect, Run)
         and all(it.nodes for it in among(program, Sub, Both))
-        and all(it.calls for it in among(program, Tools))
+        and all(it.calls for it in among(program, Tools, Message))
+        and all(it.messages for it in among(program, Turn, Delegate))
     )
 
 

@@ -180,3 +180,53 @@ def among(value, *kinds):
 def runs_side_by_side(program):
     """Some of its tasks do. The calls of a plain `ToolNode` are one task."""
     return bool(among(program, Both, Fan)) or any(it.agent and len(it.calls) > 1 for it in among(program, Tools))
+
+
+# Agents that have only the one line
+
+
+@part
+class Run:
+    """A call of the shell. With `fails` it lands and returns an error. With `asks` it asks a person first."""
+
+    command: str
+    fails: bool = False
+    asks: bool = False
+
+
+@part
+class Delegate:
+    """A call of the unguarded tool that runs a sub-agent, whose model writes these messages."""
+
+    messages: tuple
+
+
+@part
+class Message:
+    calls: tuple
+
+
+@part
+class Turn:
+    messages: tuple
+
+
+@part
+class Chat:
+    """`place` is where the agent is: the "root", a graph's "node", run "twice" by one node, in a "loop", or in a "fan".
+
+    retries: `ToolRetryMiddleware` is listed after the guard, and the node around the agent has a `RetryPolicy`.
+    doubts: the model does not believe a late reply, and makes that call again.
+    faults: each is the number of a try of the shell, and what goes wrong there.
+    moves and then: as for a `Program`, but `then` follows each turn.
+    """
+
+    turns: tuple
+    place: str = "root"
+    is_async: bool = False
+    durability: str = "sync"
+    retries: bool = False
+    doubts: bool = False
+    faults: tuple = ()
+    moves: tuple = ()
+    then: tuple = ()

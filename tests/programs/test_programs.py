@@ -4,6 +4,7 @@ import pytest
 from support.planting import plant
 
 from . import spec
+from .chats import generate_chat
 from .check import check
 from .generate import generate
 from .mistakes import generate_mistake
@@ -18,7 +19,7 @@ BATCH, QUICK, ALL = 20, 60, 700
 @pytest.mark.parametrize(
     "first", [pytest.param(it, marks=[pytest.mark.slow] * (it >= QUICK)) for it in range(0, ALL, BATCH)]
 )
-@pytest.mark.parametrize("make", [generate, generate_mistake])
+@pytest.mark.parametrize("make", [generate, generate_mistake, generate_chat])
 def test_programs_from_fixed_seeds(make, first):
     for seed in range(first, first + BATCH):
         if difference := difference_in(program := make(seed)):

@@ -11,7 +11,7 @@ from guardednodes import EffectInDoubt, undo_tool
 from guardednodes._guard.guard import made_from
 from guardednodes._langgraph.agents.roster import Roster
 from guardednodes._langgraph.agents.turn import AgentTurn
-from guardednodes._langgraph.tools.caller import ToolCall
+from guardednodes._langgraph.tools.caller import Running, ToolCall
 from guardednodes._protocol.journal import Failure
 from guardednodes._protocol.take_back import Told
 
@@ -75,10 +75,10 @@ class AgentJob(Job):
         turn = step.turn and AgentTurn(state, lambda thread: roster)
         if step.what == MODEL:
             if step == self.first[0]:
-                yield from _steps_of(turn.enter())
-            reports, last = yield from _steps_of(turn.settle([], is_ending=False))
+                yield from steps_of(turn.enter())
+            reports, last = yield from steps_of(turn.settle([], is_ending=False))
             return reports[-1].text if isinstance(last, Told) else ""  # any other is as of an earlier moment
-        outer = turn and turn.around(step.message, step.what, lambda error: None)
+        outer = turn and turn.around(step.message, asked.tool_calls[0], Running())
         try:
             if step.what != FAIL:
                 arguments = {"order": "1"} if step.what == CANCEL else {"order": "1", "amount": 5}
@@ -89,11 +89,11 @@ class AgentJob(Job):
         except (Refused, NoReply, EffectInDoubt):
             if not turn:
                 raise
-        yield from _steps_of(turn.decide(step.message, step.what, Failure(step.what, "Refused", "")))
+        yield from steps_of(turn.decide(step.message, step.what, Failure(step.what, "Refused", "")))
         return FAIL
 
 
-def _steps_of(hook):
+def steps_of(hook):
     """Gives the hook's result, and that of its last protocol."""
     value = None
     while True:

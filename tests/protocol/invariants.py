@@ -17,7 +17,7 @@ from guardednodes import (
 from guardednodes._model.machines import IllegalMove
 from guardednodes._protocol.ops import Write
 
-from . import agent_invariants, threads
+from . import agent_invariants, calls, threads
 from .jobs import NAMES, entry_id
 from .operators import doubt_id
 from .world import EXPIRY, Broken
@@ -81,6 +81,8 @@ def after_write(system, state, worker, point, written, kind):
         outlived = old.status != "done" == record.status and (record.id, record.attempts) in world.passed_over
         if outlived and record.id not in [entry.id for entry in system.listed(state)]:
             raise Broken("nothing hidden", f"{effect} succeeded after its rollback had closed, and check is silent")
+    if worker.job.role == "calls":
+        return calls.after_write(world, worker)
     return agent_invariants.after_write(world, worker, point, written) if worker.job.role == "agent" else world
 
 

@@ -62,19 +62,19 @@ class Shop:
             "in_flight_for": timedelta(seconds=IN_FLIGHT),
             "not_applied": Refused,
         }
-        self._options = {**self._declared, "ledger": ledger, "on_doubt": "interrupt" if far.asks else "raise"}
+        self.options = {**self._declared, "ledger": ledger, "on_doubt": "interrupt" if far.asks else "raise"}
 
     def use_transactions(self):
         """For the guards that are made from now on, and their undos."""
         self._declared = {"transaction": True}
-        self._options = {**self._declared, "ledger": self.ledger}
+        self.options = {**self._declared, "ledger": self.ledger}
         return self
 
     def function(self, **options):
         def a(order, amount=5):
             return Wish("do", "a")
 
-        self.guards["a"] = made_from(guarded_function(a, name="a", key="order", **self._options, **options))
+        self.guards["a"] = made_from(guarded_function(a, name="a", key="order", **self.options, **options))
         return FunctionJob(self.guards["a"])
 
     def node(self, name, kind=Irreversible, *, flag=False, needs="", has_key=True, check=None, **options):
@@ -82,7 +82,7 @@ class Shop:
             return Wish("do", name, built_on=tuple(state[need] for need in needs), has_key=has_key)
 
         effect.__name__, recovery = name, Irreversible(check) if check else self._recovery(name, kind)
-        options = {**self._options, "flag": "keys" if flag is Flags else f"{name}_flag" if flag else None, **options}
+        options = {**self.options, "flag": "keys" if flag is Flags else f"{name}_flag" if flag else None, **options}
         node = guarded_node(effect, name=name, key="order", recovery=recovery, **{"request": "amount", **options})
         self.guards[name] = made_from(node)
         return node
@@ -109,7 +109,7 @@ class Shop:
 
         book.__name__ = name
         tool = guarded_tool(
-            book, name=name, key="order", recovery=self._recovery(name, Reversible), **self._options, **options
+            book, name=name, key="order", recovery=self._recovery(name, Reversible), **self.options, **options
         )
         self.guards[name] = made_from(tool)
         return tool
@@ -119,13 +119,13 @@ class Shop:
             """Pay."""
             return Wish("do", "a")
 
-        self.guards["a"] = made_from(guarded_tool(a, name="a", key=PER_TURN, **self._options))
+        self.guards["a"] = made_from(guarded_tool(a, name="a", key=PER_TURN, **self.options))
         return self.guards["a"]
 
 
 class Job:
-    """`role` says what its success promises: "node", "commit", "plan", "rollback", "mirror", "turn", "agent" or
-    "operator".
+    """`role` says what its success promises: "node", "commit", "plan", "rollback", "mirror", "turn", "agent",
+    "calls" or "operator".
     """
 
     role, thread, turn, first, is_checkpointed = "operator", "t", 0, ("run",), False

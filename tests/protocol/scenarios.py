@@ -9,6 +9,7 @@ from guardednodes._model.machines import Event
 
 from .agents import Agent
 from .books import memory_ledger
+from .calls import CallsJob, shell
 from .jobs import Shop, TurnJob, chain, plan_job, resumed_on_a_younger_ledger, rewording
 from .operators import dismiss, dismiss_thread, give_results, person, prune, redo, sweep
 from .system import (
@@ -302,6 +303,41 @@ def two_turns(shop):
 def twin_calls_after_a_doubt(shop):
     guard = shop.tool()
     return Cast([TurnJob(guard, 2)] * 2 + [settler(shop)], given=[(TurnJob(guard, 1), DROPPED, WHILE)])
+
+
+@scenario(FAR_ENDS)
+def a_request_is_made_twice_and_redelivered(shop):
+    guard = shell(shop)
+    return Cast([CallsJob(guard, (1, 1), delivery=n, notes_failures=False) for n in (1, 2)])
+
+
+@scenario(FAR_ENDS[:1])
+def twins_are_redelivered(shop):
+    guard = shell(shop)
+    return Cast([CallsJob(guard, (2,), delivery=2)], given=[(CallsJob(guard, (2,)), REPLY_LOST)])
+
+
+@scenario(FAR_ENDS[:1])
+def one_call_is_run_twice(shop):
+    return Cast([CallsJob(shell(shop), (1, 1))] * 2)
+
+
+@scenario(FAR_ENDS)
+def a_call_comes_again_in_later_turns(shop):
+    first = CallsJob(guard := shell(shop), (1,), turn=1)
+    return Cast([first, CallsJob(guard, (1,), turn=2, follows=first), CallsJob(guard, (1,), turn=3)])
+
+
+@scenario(FAR_ENDS[:1])
+def sub_agents_make_one_request(shop):
+    guard = shell(shop)
+    return Cast([CallsJob(guard, (2, 1), delegates=True)])
+
+
+@scenario(FAR_ENDS[:1])
+def sub_agents_are_redelivered(shop):
+    first, again = (CallsJob(guard, (1, 1), delivery=n, delegates=True) for guard in [shell(shop)] for n in (1, 2))
+    return Cast([again], given=[(first,)])
 
 
 # Tool calls that are taken back.

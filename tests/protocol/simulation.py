@@ -10,6 +10,7 @@ from guardednodes import Flags, Isolated, Reversible, commit_node, rollback_node
 
 from .agents import Agent
 from .books import memory_ledger
+from .calls import CallsJob, shell
 from .jobs import Shop, TurnJob, chain, plan_job
 from .operators import dismiss, give_results, person, prune, redo, sweep
 from .points import checking
@@ -97,9 +98,14 @@ def agents_turns(shop):
     return [*jobs, agent.turn(5, "a fail", thread="u")]
 
 
+def counted_calls(shop):
+    guard = shell(shop)
+    return [CallsJob(guard, (1, 2, 1), delivery=delivery) for delivery in (1, 2, 3)]
+
+
 PLANS = map(_with_mirror, [undoable_plan, parallel_plan, shipped_plan])
 TROUPES = [nodes, by_hand_graphs, stages, *PLANS, turns, keyed_flags, expiring, transactions, cancels, agents_turns]
-TROUPES.append(checkpointed_threads)
+TROUPES += [checkpointed_threads, counted_calls]
 
 
 class Simulated(NamedTuple):
@@ -115,7 +121,7 @@ def _build(troupe, far):
     shop = Shop(memory_ledger(), far)
     jobs, effects = troupe(shop), "".join(shop.guards)
     operators = [person(shop), person(shop, bare=True), sweep(shop), dismiss(shop), prune(shop), give_results(shop)]
-    return shop, jobs, operators if troupe is turns else [*operators, redo(shop, effects)]
+    return shop, jobs, operators if troupe in (turns, counted_calls) else [*operators, redo(shop, effects)]
 
 
 def simulate(seed):

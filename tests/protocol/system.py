@@ -21,7 +21,7 @@ from guardednodes._protocol.ops import (
     Write,
 )
 
-from . import agent_invariants, invariants, threads
+from . import agent_invariants, calls, invariants, threads
 from .books import Books
 from .operators import Inspect, applied, person, truth, undo_by_hand
 from .points import Point
@@ -268,6 +268,8 @@ class System:
         if worker.job.role == "agent":
             told = [point.value for point in points]
             state = state._replace(world=agent_invariants.after_round(state.world, worker.checkpoint.nodes, told))
+        elif worker.job.role == "calls":
+            calls.after_round(state.world, worker, [point.value for point in points])
         checkpoint = self._after_round(worker.job, worker.checkpoint, points)
         if checkpoint.nodes:
             return self._enter(state, w, worker, checkpoint)

@@ -3,11 +3,13 @@
 import pytest
 from support.planting import plant
 
+from guardednodes._langgraph.agents import telling
 from guardednodes._langgraph.plans import forward
 from guardednodes._model import changes, predicates
 from guardednodes._protocol import (
     attempt,
     commit,
+    counting,
     custody,
     doubt,
     journal,
@@ -88,10 +90,64 @@ PLANTED = {
         ONCE,
     ),
     "a failure on a person's word holds no other request": (
-        turns.hold_for_doubts,
+        predicates.may_stand_unknown,
         (" or rests_on_word(record)", ""),
         "a_model_rewords_its_call[looks_up]",
         ONCE,
+    ),
+    "a call that gave no result uses its slot up": (
+        counting._first_free,
+        (' and state == "answered"', ""),
+        "a_request_is_made_twice_and_redelivered[plain]",
+        ONCE,
+    ),
+    "a result that only a rival got uses its slot up": (
+        telling.gave_no_result,
+        ("_NO_RESULT in", "'nothing' in"),
+        "one_call_is_run_twice[plain]",
+        ONCE,
+    ),
+    "another line's call uses a slot up": (
+        counting._first_free,
+        ("it is Order.BEFORE and", "True and"),
+        "a_request_is_made_twice_and_redelivered[plain]",
+        ONCE,
+    ),
+    "twins share a slot": (
+        counting._first_free,
+        ("Order.BESIDE, Order.TOLD", "Order.TOLD,"),
+        "twins_are_redelivered[plain]",
+        "no false done",
+    ),
+    "a later turn joins nothing": (
+        counting._sift,
+        ("joinable.append(at)", "pass"),
+        "a_call_comes_again_in_later_turns[plain]",
+        ONCE,
+    ),
+    "a finished turn answers for a later one": (
+        counting._sift,
+        ("message_in(it.outermost) in", "'nothing' in"),
+        "a_call_comes_again_in_later_turns[plain]",
+        "no false done",
+    ),
+    "a sub-agent joins the effect of one beside it": (
+        counting._sift,
+        ("elif not is_beside or", "elif True or"),
+        "sub_agents_make_one_request[plain]",
+        "no false done",
+    ),
+    "sub-agents' runs share a count": (
+        counting._number,
+        ("return number + 1", "return 1"),
+        "sub_agents_make_one_request[plain]",
+        "no false done",
+    ),
+    "an intent leaves no trail": (
+        custody.CallWitness._marks,
+        ("self._trail.missing(seen)", "[]"),
+        "a_call_comes_again_in_later_turns[plain]",
+        "nothing hidden",
     ),
     "a result has no owner": (
         visit._rounds,

@@ -45,6 +45,7 @@ class Wish(NamedTuple):
     built_on: tuple = ()  # the receipts of the plan steps that it needs
     has_payloads: bool = True
     has_key: bool = True  # the effect reads its key, and sends it
+    nth: int = 1  # how many of this effect its model has asked for
 
 
 def result_of(wish, reply):
@@ -127,7 +128,7 @@ def _do(world, far, landing, now):
     effect, turn = landing.send.wish.effect, landing.send.turn
     heard = [receipt for told_in, receipt, _ in world.told if told_in < turn]
     before = [other for other in world.of(effect) if other.receipt not in heard]
-    if len(before) > world.permits.count(effect):
+    if len(before) >= world.permits.count(effect) + landing.send.wish.nth:
         world = _twice(world, far, [*before, landing], now, "once")
     missing = [receipt for receipt in landing.send.wish.built_on if not world.stands(receipt)]
     if missing and not (landing.send.stray or any(receipt.partition("#")[0] in world.excused for receipt in missing)):

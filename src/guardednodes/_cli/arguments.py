@@ -10,20 +10,18 @@ from functools import reduce
 
 from guardednodes import GuardConfigError, Ledger, open_ledger
 
-from .._stores.urls import is_postgres
+from .._stores.opening import LOCATION_VARIABLE, schema_for
 from .inert import InertSerializer
 
 
 def location_in(args: Namespace) -> str | None:
-    return (os.environ.get("GUARDEDNODES_LEDGER") or None) if args.ledger is None else str(args.ledger)
+    return (os.environ.get(LOCATION_VARIABLE) or None) if args.ledger is None else str(args.ledger)
 
 
 def ledger_in(args: Namespace, *, inert: bool = True) -> Ledger:
     if not (location := location_in(args)):
         raise GuardConfigError("Say which ledger, with --ledger PATH_OR_URL or GUARDEDNODES_LEDGER.")
-    schema = args.schema
-    if schema is None and is_postgres(location):
-        schema = os.environ.get("GUARDEDNODES_SCHEMA")
+    schema = schema_for(location, args.schema)
     ledger = open_ledger(location, schema=schema, serde=InertSerializer() if inert else None, create=False)
     ledger._lists_payloads = False
     return ledger

@@ -39,8 +39,8 @@ class Guard:
         self.request = RequestSelector(self.name, options["request"]) if "request" in options else None
         self.policy = make_policy(self.name, kind, results, options)
         self.follow_ups = make_follow_ups(self.name, options)
-        if self.policy.expires_after is not None and self.key and self.key.per_turn:
-            raise GuardConfigError("PER_TURN acts again when the user next asks, so it can't go with expires_after=.")
+        if self.policy.expires_after is not None and self.key and (scope := self.key.in_turn):
+            raise GuardConfigError(f"{scope!r} acts again when the user next asks, so it can't go with expires_after=.")
         for policy, function in self.follow_ups.values():
             self.require_fit_for_transaction(is_async(function), policy)
 

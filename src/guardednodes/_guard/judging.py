@@ -24,14 +24,17 @@ class Judge:
             raise GuardConfigError("judge must be a plain function of the result, not an async one.")
         self._effect, self.function = effect, function
 
-    def __call__(self, result: Any) -> Any:
-        """The result as the protocol takes it: bare if it happened, and in `NotApplied` if not. Or `NoVerdict`."""
+    def __call__(self, result: Any, shown: Any = None) -> Any:
+        """The result as the protocol takes it: bare if it happened, and in `NotApplied` if not. Or `NoVerdict`.
+
+        `shown` is what the judge is given, if that is not the result.
+        """
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise self._misuse("it returned a generator, whose body has not run", "Return a value instead.")
         if self.function is None or isinstance(result, Applied | NotApplied):
             return result
         try:
-            verdict = self.function(result)
+            verdict = self.function(result if shown is None else shown)
         except Exception as error:
             raise NoVerdict(f"its judge raised {summary(error)}", error=error) from None
         if verdict is None:

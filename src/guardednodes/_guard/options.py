@@ -115,8 +115,9 @@ def given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
             raise GuardConfigError(f"there is no argument {name}=. {_ELSEWHERE.get(name, advice)}")
     if "ledger" in options and options["ledger"] is None and not isinstance(options.get("recovery"), Idempotent):
         raise GuardConfigError(
-            "ledger=None would leave it with no record of its effects. Make the ledger before the guard: it connects "
-            "only when it is first used, so it can be made at import. A node with only a flag leaves ledger= out."
+            "ledger=None would leave it with no record of its effects. Make the ledger before the guard, at import: "
+            "open_ledger() or open_ledger(function) finds its location only when it is first used. A node with only a "
+            "flag leaves ledger= out."
         )
     return {name: value for name, value in options.items() if value is not None and value != _DEFAULTS.get(name)}
 
@@ -206,7 +207,7 @@ def make_policy(name: str, kind: Kind, results: Results, options: Mapping[str, A
         confirm=gate.confirm,
         snapshot=recovery.snapshot if isinstance(recovery, Reversible) else None,
         expires_after=None if expires_after is None else seconds(expires_after, "expires_after", positive=True),
-        ledger=options["ledger"]._on_command_line if "ledger" in options else "",
+        ledger=options["ledger"]._on_command_line if "ledger" in options else str,
         transaction=options["transaction"] or None,
     )
 

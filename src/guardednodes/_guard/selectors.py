@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .._model.errors import GuardConfigError, InvalidKey
 from .._model.fingerprint import fingerprint
-from .._model.keys import PER_THREAD, PER_TURN, Absent, FromContext, Scope, as_text
+from .._model.keys import PER_CALL, PER_THREAD, PER_TURN, Absent, FromContext, Scope, as_text
 from .._protocol.ops import is_async
 from .._protocol.policy import Resumed
 from .state import MISSING, read
@@ -48,9 +48,11 @@ class Selector:
 class KeySelector(Selector):
     def __init__(self, effect: str, given: Any) -> None:
         super().__init__("key", effect, given)
-        self.per_turn = PER_TURN in self.items
+        if PER_TURN in self.items and PER_CALL in self.items:
+            raise GuardConfigError("a key takes PER_TURN or PER_CALL, not both.")
+        self.in_turn: Scope | None = next((it for it in (PER_TURN, PER_CALL) if it in self.items), None)
         self.reads_only_state = self.function is None and self.fields == self.items
-        self._sources = [(item, f"{effect}: the key field {item!r}") for item in self.items if item is not PER_TURN]
+        self._sources = [(item, f"{effect}: the key field {item!r}") for item in self.items if item is not self.in_turn]
 
     def parts(self, state: Any, where: Where) -> tuple[str, ...]:
         try:
@@ -59,7 +61,7 @@ class KeySelector(Selector):
             raise InvalidKey(f"{absent} Nothing was done.") from absent.__cause__
 
     def parts_so_far(self, state: Any, where: Where) -> tuple[str, ...]:
-        """Raises `Absent` if the state has no key yet. `PER_TURN` is left for the tool to add."""
+        """Raises `Absent` if the state has no key yet. What `in_turn` stands for is left for the tool to add."""
         if self.function is None:
             return tuple(
                 [

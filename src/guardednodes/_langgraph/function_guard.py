@@ -40,6 +40,10 @@ class FunctionGuard(CallGuard):
         super().__init__(
             function.name, function.call, results, names, options, lambda given: {name: given[name] for name in asked}
         )
+        if self.per_call:
+            raise GuardConfigError(
+                "PER_CALL counts a model's calls, so it is for tools. Key a function on an argument."
+            )
         self.require_fit_for_transaction(function.is_async)
 
     def label(self, arguments: Mapping[str, Any], call_id: str | None = None) -> str:

@@ -6,6 +6,7 @@ says so. It never goes on without the check that needed it.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import threading
@@ -99,6 +100,11 @@ def channels() -> Channels:
     found = configurable()
     by_field: Channels = found[_READ].args[1] if _READ in found or execution_info() else {}
     return by_field
+
+
+def agent_name() -> str | None:
+    name: str | None = config().get("metadata", {}).get("lc_agent_name")
+    return name
 
 
 def is_sent() -> bool:
@@ -286,6 +292,33 @@ class Level:
     def is_resumed(self) -> bool:
         return self.graph_input is None or isinstance(self.graph_input, Command)
 
+    @property
+    @pinned
+    def began_at(self) -> str:
+        """The checkpoint from which its graph was resumed, if it was."""
+        return self._loop._initial_checkpoint_config["configurable"].get("checkpoint_id") or ""
+
+    @property
+    @pinned
+    def has_checkpointer(self) -> bool:
+        return self._loop.checkpointer is not None
+
+    @pinned
+    def nodes(self) -> dict[str, Any]:
+        """What each of its graph's nodes runs."""
+        return {name: node.bound for name, node in self._loop.nodes.items()}
+
+    @property
+    def numbers(self) -> list[int]:
+        """Which of its step's `Send`s or `@task`s this is."""
+        return [part for part in self.path if type(part) is int]
+
+    @property
+    def graph_number(self) -> int:
+        """Which of the graphs that the task around it has run this one is."""
+        last = self.graph.rpartition("|")[2]
+        return int(last) if last.isdecimal() else 0
+
     def value_of(self, field: str) -> Any:
         channel = self.channels.get(field)
         return channel.get() if channel is not None and channel.is_available() else None
@@ -306,8 +339,13 @@ class Level:
         """Whether its node has ended a step since the graph's latest input."""
         return self._last_seen(self.name) is not None and not self.last_ran_before_input
 
+    @property
+    def input_version(self) -> Any:
+        """It tells the graph's latest input from its others, and lasts through resumes and forks."""
+        return self._last_seen("__start__")
+
     def _is_before_input(self, version: Any) -> bool:
-        return version is not None and (start := self._last_seen("__start__")) is not None and bool(version < start)
+        return version is not None and (start := self.input_version) is not None and bool(version < start)
 
     @pinned
     def _last_seen(self, node: str) -> Any:
@@ -570,17 +608,20 @@ def before_each_update(graph: Any, notify: Callable[[RunnableConfig], None]) -> 
     writer.do_write = staticmethod(notifying)
 
 
-def wrappers_in(runnable: Any) -> Iterator[Any]:
-    """The functions that an agent's node runs, from the outermost. Only their closures show how they are nested."""
-    function = getattr(runnable, "_wrap_tool_call", None) or function_of(runnable)
-    while function is not None:
-        yield (function := inspect.unwrap(function, stop=inspect.ismethod))
-        try:
-            names = inspect.getclosurevars(function).nonlocals
-        except (TypeError, ValueError):  # it is no plain function, or a name has no value
-            return
-        outwards = ("outer", "single_handler", "wrap_model_call_handler")
-        function = next((names[name] for name in outwards if names.get(name)), None)
+def middleware_in(runnable: Any) -> list[Any]:
+    """The middleware that an agent's node runs, from the outermost. Only closures show how its hooks are nested."""
+
+    def owners(function: Any) -> Iterator[Any]:
+        if inspect.ismethod(function := inspect.unwrap(function, stop=inspect.ismethod)):
+            yield function.__self__
+        elif inspect.isfunction(function):
+            cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+            for name in ("wrap_model_call_handler", "single_handler", "outer", "inner"):
+                with contextlib.suppress(KeyError, ValueError):  # it has no such name, or that has no value
+                    yield from owners(cells[name].cell_contents)
+
+    function = getattr(runnable, "__dict__", {}).get("_wrap_tool_call") or function_of(runnable)
+    return [owner for owner in owners(function) if is_a(type(owner), "AgentMiddleware")]
 
 
 # Tools

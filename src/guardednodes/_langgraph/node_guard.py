@@ -91,8 +91,8 @@ class NodeGuard(Guard):
                 raise GuardConfigError(f"{'on_skip' if self.on_skip else 'trust_flag'}= needs flag=.")
         elif not isinstance(self.flag, str) or not self.flag.strip():
             raise GuardConfigError(f"flag must be the name of a state field, not {self.flag!r}.")
-        if self.key and self.key.per_turn:
-            raise GuardConfigError("PER_TURN is for tools. Key a node on its state, or on PER_THREAD.")
+        if self.key and self.key.in_turn:
+            raise GuardConfigError(f"{self.key.in_turn!r} is for tools. Key a node on its state, or on PER_THREAD.")
         if self.flag in [
             *(self.key.fields if self.key else ()),
             *(self.request.fields if self.request else ()),
@@ -202,7 +202,7 @@ class NodeGuard(Guard):
             visit.fingerprint = MadeUp(visit.request).fingerprint() or visit.shown_as
             visit.request, visit.secrets = without_secrets(visit.request, is_named=True)
         faithful = Faithful(visit, self.exact, updates.each_update, state, is_node=True, untracked=self._untracked)
-        return misuse.checked(self.policy, self._identity, (self.policy.ledger, visit.id), faithful.run())
+        return misuse.checked(self.policy, self._identity, (self.policy.ledger(), visit.id), faithful.run())
 
     def _without_ledger(self, state: Any, act: Callable[[], Any], flag: FlagValue) -> Steps[Outcome]:
         guarded = self.step_class != "idempotent"

@@ -96,9 +96,9 @@ def _undoable(maker: str, nodes: Sequence[object]) -> list[Guard]:
                 "irreversible, so it has no undo. "
                 "Give it recovery=Reversible(...) or Isolated(...), or leave it out and run it after the commit."
             )
-        if guard.follow_ups and guard.key and guard.key.per_turn:
+        if guard.follow_ups and guard.key and (scope := guard.key.in_turn):
             raise GuardConfigError(
-                f"{maker}: {guard.name} is keyed on PER_TURN, which a state does not hold. Give it a business key, "
+                f"{maker}: {guard.name} is keyed on {scope!r}, which a state does not hold. Give it a business key, "
                 "or use GuardMiddleware(rollback_on=...)."
             )
         if guard.follow_ups and covered.setdefault(guard.name, guard) is not guard:

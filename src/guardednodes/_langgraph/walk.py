@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 
 from .._guard.guard import Guard, made_from
-from .internals import function_of
+from .internals import StandIn, function_of, middleware_in
+from .tools.coverage import Coverage
 from .tools.undo import Undoer
 
 
@@ -50,7 +54,27 @@ def guards_at(runnable: object) -> list[Guard]:
 
 
 def tools_at(runnable: object) -> list[Any]:
-    return [tool for part in parts_of(runnable) for tool in getattr(part, "tools_by_name", {}).values()]
+    """A `ToolNode`'s, with the guards that its agent's middleware gives them."""
+    found: list[Any] = []
+    for part in parts_of(runnable):
+        if tools := getattr(part, "tools_by_name", {}).values():
+            found += map(coverage.cover, tools) if (coverage := coverage_at(part)) else tools
+    return found
+
+
+def coverage_at(tool_node: object) -> Coverage | None:
+    return next((it for it in map(made_from, middleware_in(tool_node)) if isinstance(it, Coverage)), None)
+
+
+def named_by(tool: BaseTool) -> Iterator[object]:
+    """What a tool holds, or its function refers to, such as a sub-agent."""
+    tool = tool.original if isinstance(tool, StandIn) else tool
+    yield from (value for value in vars(tool).values() if isinstance(value, Runnable))
+    for function in (getattr(tool, "func", None), getattr(tool, "coroutine", None)):
+        with contextlib.suppress(TypeError, ValueError):  # it is no plain function, or a name has no value yet
+            names = inspect.getclosurevars(inspect.unwrap(function))  # type: ignore[arg-type]
+            for value in (*names.nonlocals.values(), *names.globals.values()):
+                yield from list(value.values())[:100] if type(value) is dict else [value]
 
 
 def guards_of(tool: object) -> list[Guard]:

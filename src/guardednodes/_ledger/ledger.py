@@ -48,11 +48,11 @@ SANDBOX_VARIABLE = "GUARDEDNODES_SANDBOX"  # tells an interpreter that was start
 
 
 class Ledger:
-    """Where guards record intents and outcomes. Make one with `SQLiteLedger` or `PostgresLedger`."""
+    """Where guards record intents and outcomes. Make one with `open_ledger`, `SQLiteLedger` or `PostgresLedger`."""
 
     _owner: FromContext | None = None
     _has_met_a_guard = False
-    _on_command_line = ""  # the options with which a command finds it
+    _options = ""
 
     def __init__(
         self,
@@ -78,6 +78,10 @@ class Ledger:
             )
             return joined
         return self._own if stand_in is None else stand_in(self._own)
+
+    def _on_command_line(self) -> str:
+        """The options with which a command finds it."""
+        return self._options
 
     def _note_arrival(self, *, was_elsewhere: bool) -> None:
         """A new ledger is as old as this object, unless its first guard shows that this object was not in use then."""

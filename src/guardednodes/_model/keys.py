@@ -24,6 +24,7 @@ class Scope(Enum):
 
     PER_THREAD = "PER_THREAD"
     PER_TURN = "PER_TURN"
+    PER_CALL = "PER_CALL"
 
     def __repr__(self) -> str:
         return self.name
@@ -31,6 +32,7 @@ class Scope(Enum):
 
 PER_THREAD: Final = Scope.PER_THREAD
 PER_TURN: Final = Scope.PER_TURN
+PER_CALL: Final = Scope.PER_CALL
 
 
 @dataclass(frozen=True)

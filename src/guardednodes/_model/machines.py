@@ -315,6 +315,17 @@ TURN: Machine[TurnState] = Machine(
     ],
 )
 
+# Where one `PER_CALL` call stands with its slot. One that has been answered holds the slot, though it is run again.
+CALL: Machine[TurnState] = Machine(
+    "call",
+    [
+        ("unasked", [E.BEGAN, E.JOINED], "asked"),
+        ("asked", [E.JOINED], "asked"),
+        ("asked", [E.ANSWERED], "answered"),
+        ("answered", [E.JOINED, E.ANSWERED], "answered"),
+    ],
+)
+
 # Whose rollback may undo a tool's effect, as seen by a call. Once a second turn relies on it, nobody's may.
 CustodyState = Literal["nobody", "this_turn", "other_turn"]
 CUSTODY: Machine[CustodyState] = Machine(
@@ -354,4 +365,4 @@ STOP: Machine[StopState] = Machine(
     strict=False,
 )
 
-MACHINES: tuple[Machine[Any], ...] = (*ENTRY_MACHINES, FLAG_MARK, TURN, CUSTODY, TURN_ROLLBACK, STOP)
+MACHINES: tuple[Machine[Any], ...] = (*ENTRY_MACHINES, FLAG_MARK, TURN, CALL, CUSTODY, TURN_ROLLBACK, STOP)

@@ -60,6 +60,11 @@ def was_doubted(record: Record) -> bool:
     return record.doubts > 0
 
 
+def may_stand_unknown(record: Record, gone: Absence | None) -> bool:
+    """Its effect has been in doubt, and is not known to have failed."""
+    return gone is not None or rests_on_word(record) or (is_taken(record) and was_doubted(record))
+
+
 def has_had_two_doubts(record: Record) -> bool:
     """A look at the far end for an earlier doubt may be out of date: it was sent again, or has ended since."""
     return record.attempts > 1 or record.doubts > 1

@@ -17,7 +17,8 @@ Alert = Literal["", "outlived", "suspected"]
 Sends = Literal["", "keyed", "keyless"]
 Absence = Literal["dead", "lapsed"]  # how a holder seems to be gone: for certain, or only as its lease has run out
 # Why it is in doubt: the effect raised, its run was cancelled, its holder was given up, or a later send was refused.
-Cause = Literal["", "raised", "cancelled", "holder_gone", "refused"]
+# One that has failed was refused, or has stopped at a question of its own.
+Cause = Literal["", "raised", "cancelled", "holder_gone", "refused", "asked"]
 StopState = Literal["none", "stopped", "cancelled"]
 
 

@@ -17,8 +17,8 @@ _PROVES_NOTHING = re.compile(r"Timeout|Connect|Cancel|Interrupt|NoVerdict")
 def in_doubt(visit: Visit, record: Record) -> EffectInDoubt:
     entry = visit.entry(record)
     sought = "it" if SENDS.read(record) == "keyless" else f"key {record.key}"
-    text = f"{visit.label} is in doubt: it may or may not have happened ({record.error}). Do not retry it."
-    command = f"guardednodes resolve {record.id} --seen {entry.seen} {visit.policy.ledger}"
+    text = f"{visit.told_as} is in doubt: it may or may not have happened ({record.error}). Do not retry it."
+    command = f"guardednodes resolve {record.id} --seen {entry.seen} {visit.policy.ledger()}"
     how = (
         f"Someone must look for {sought} at the far end, say what they found, and then run the job again:\n"
         f'  {command} --reason "found at the far end" --applied\n'

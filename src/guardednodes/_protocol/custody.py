@@ -19,6 +19,7 @@ from .._model.predicates import is_taken
 from .._model.record import Record
 from .journal import Caller, Listed, enter, journal_id, journal_in, replacing
 from .ops import GO_ON, LOOK_AGAIN, Next, Seen, Steps, Write
+from .unanswered import Trail
 
 
 class Custody(NamedTuple):
@@ -53,12 +54,12 @@ def pin_id(caller: Caller, about: Sequence[str]) -> str | None:
 class CallWitness:
     """The marks of one tool call's visit. `label` names the effect as the model may see it."""
 
-    def __init__(self, caller: Caller, entry_id: str, label: str, *, is_reversible: bool) -> None:
-        self._caller, self._label = caller, label
+    def __init__(self, caller: Caller, entry_id: str, label: str, trail: Trail, *, is_reversible: bool) -> None:
+        self._caller, self._label, self._trail = caller, label, trail
         self._journal = journal_id(caller.thread, caller.turn) if caller.turn else None
         self._custody = custody_id(entry_id) if is_reversible else None
         self._pin = pin_id(caller, [entry_id]) if is_reversible else None
-        self.marks = [id for id in (self._journal, self._custody, self._pin) if id]
+        self.marks = [id for id in (self._journal, self._custody, self._pin, *trail.marks) if id]
 
     def look(self, record: Record, seen: Seen) -> Steps[Next]:
         if self._journal and self._journal not in seen.marks:
@@ -70,6 +71,9 @@ class CallWitness:
             return LOOK_AGAIN
         if why := self._objection(record, custody, seen):
             raise CalledOff(f"{self._label} {why}")
+        if is_taken(record) and (missing := self._trail.missing(seen)):
+            yield Write("mark", marks=missing)
+            return LOOK_AGAIN
         return GO_ON
 
     def _objection(self, record: Record, custody: Custody, seen: Seen) -> str | None:
@@ -99,7 +103,7 @@ class CallWitness:
         return marks if any(mark.value != mark.old for mark in marks) else []
 
     def _marks(self, id: str, attempts: int, custody: Custody, event: Event, seen: Seen) -> list[Mark]:
-        marks = []
+        marks = self._trail.missing(seen)
         if self._journal:
             journal = journal_in(seen, self._journal)
             journal.effects[id] = Listed(self._label, attempts)

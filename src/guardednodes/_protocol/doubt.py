@@ -30,9 +30,10 @@ def await_holder(visit: Visit, record: Record, seen: Seen) -> Steps[None]:
         visit.holder = (record.holder, seen.now)
     waited = seen.now - visit.holder[1]
     if waited >= visit.policy.wait:
+        again = "Make the same call again later" if visit.call_label else "Run again later, or raise wait=,"
         raise EffectRunning(
-            f"{visit.label} is being done by another worker, which has not finished after {waited:.1f} s. "
-            "Nothing was sent from here. Run again later to get its result, or raise wait=."
+            f"{visit.told_as} is being done by another worker, which has not finished after {waited:.1f} s. "
+            f"Nothing was sent from here. {again} to get its result."
         )
     if waited > NOTICED and not visit.has_told_of_wait:
         visit.has_told_of_wait = True

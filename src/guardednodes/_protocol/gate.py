@@ -26,7 +26,7 @@ def confirm(visit: Visit, question: Ask) -> Steps[None]:
     if approved := (yield question):
         return
     unasked = "it needs a person's approval, and only a graph with a checkpointer can ask for that"
-    yield from _stop(visit.policy, visit.label, unasked if approved is None else "a person said no")
+    yield from _stop(visit.policy, visit.told_as, unasked if approved is None else "a person said no")
 
 
 def _stop(policy: Policy, label: str, reason: str) -> Steps[None]:

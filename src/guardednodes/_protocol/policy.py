@@ -44,7 +44,7 @@ class Policy:
     confirm: bool
     snapshot: Callable[[Any], Any] | None
     expires_after: float | None
-    ledger: str  # the options with which a command finds it
+    ledger: Callable[[], str]  # gives the options with which a command finds it
     transaction: object | None  # where its SQL gets a connection: True for the ledger's own, or an engine
 
 
@@ -80,6 +80,7 @@ class Visit:
     advice: str = ""  # for a conflict
     owner: str | None = None  # whose it is, where that is not its thread
     is_for_model: bool = False  # a model has made this call, and may be shown its errors
+    call_label: str | None = None  # the tool and its arguments, for that model
     own_threads: Collection[str] | None = None  # if it may see only what they or its owner have made
     resumed: Resumed | None = None
     injected: Collection[str] = ()  # arguments that are no part of a request
@@ -107,6 +108,11 @@ class Visit:
     @property
     def label(self) -> str:
         return label(self.policy.name, self.parts)
+
+    @property
+    def told_as(self) -> str:
+        """For an error that its caller may be shown."""
+        return self.call_label or self.label
 
     def may_see(self, record: Record) -> bool:
         return self.own_threads is None or not is_anothers(record, self.own_threads, self.owner)

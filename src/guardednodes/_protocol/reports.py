@@ -70,6 +70,8 @@ def change_for(attempt: Attempt, moment: Moment) -> Change:
 def _cause(attempt: Attempt) -> Cause:
     if attempt.ending is Ending.LOST:
         return "cancelled" if attempt.was_cancelled else "raised"
+    if any(name.endswith(".GraphInterrupt") for name in attempt.raised):
+        return "asked"
     return "" if attempt.ending is Ending.SUCCEEDED else "refused"
 
 

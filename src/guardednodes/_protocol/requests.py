@@ -19,6 +19,11 @@ _STANDING = {
     "in_doubt": "may already be done",
     "failed": "may still be sent, by a worker that lost its lease,",
 }
+_FOR_A_MODEL = {
+    "done": "The first one stands. If the user wants it changed, tell them so.",
+    "failed": "Do not retry it. Tell the user that a person has to check it.",
+    **dict.fromkeys(["running", "in_doubt"], "To learn its outcome, make the call again with the first request."),
+}
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
 _brief.maxdict = _brief.maxlist = 12
@@ -66,6 +71,8 @@ def conflict(visit: Visit, record: Record) -> KeyConflict:
         advice = "Settle that first: run it again with the first request, which gives its result or says what to do."
     elif record.status == "failed":
         advice = f"Once that worker is known to be dead, ledger.redo({record.id!r}) moves the entry to a new key."
+    if visit.call_label:
+        advice = _FOR_A_MODEL[record.status]
     if record.request is None:
         detail = "Its first request has been pruned."
     else:
@@ -74,7 +81,7 @@ def conflict(visit: Visit, record: Record) -> KeyConflict:
         where = f"They differ in {', '.join(fields)}. " if fields else ""
         values = f"First: {_brief.repr(plain(first))}. Now: {_brief.repr(plain(visit.request))}."
         detail = where + (f"ledger.get({record.id!r}).request is the first." if visit.is_private else values)
-    return KeyConflict(f"{visit.label} {_STANDING[record.status]} {CONFLICT}. {detail} {advice}")
+    return KeyConflict(f"{visit.told_as} {_STANDING[record.status]} {CONFLICT}. {detail} {advice}")
 
 
 def anothers(visit: Visit, record: Record) -> KeyConflict:

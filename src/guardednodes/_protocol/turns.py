@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -17,10 +17,11 @@ from .._model.changes import Mark
 from .._model.errors import InvalidKey, KeyConflict, LedgerError
 from .._model.keys import derive
 from .._model.machines import TURN, Event, TurnState
-from .._model.predicates import is_taken, rests_on_word, was_doubted
+from .._model.predicates import is_taken, may_stand_unknown, rests_on_word
 from .custody import CalledOff
 from .journal import replacing
 from .ops import Read, Report, Seen, Steps, Write
+from .unanswered import read_late
 
 
 class Reply(Enum):
@@ -41,6 +42,7 @@ class Delivery(NamedTuple):
     number: int | None  # how much the agent had heard by then, if it keeps count
 
 
+Path = Sequence[Sequence[str]]  # the AI message and the id of each call around a call, and then its own
 FindReply = Callable[[str, str | None, Delivery | None], Reply]  # of a turn's id, and the call's
 
 
@@ -53,6 +55,9 @@ class Turn(NamedTuple):
 
     def parts(self, origin: str) -> tuple[str, ...]:
         return (*self.before, origin, self.fingerprint)
+
+    def entry(self, origin: str) -> str:
+        return derive(self.name, self.parts(origin))
 
     @property
     def thread(self) -> str:
@@ -106,38 +111,45 @@ def origin_of(turn: Turn, find_reply: FindReply, may_be_last_turn: bool = False)
             return origin
 
 
-def hold_for_doubts(turn: Turn, origin: str, message: str) -> Steps[None]:
+def hold_for_doubts(
+    turn: Turn, origin: str, told: str, path: Path, label: str, told_late: Collection[str]
+) -> Steps[None]:
     """A model rewords what it retries. So a doubt holds the tool's other requests in later messages of the turn.
 
-    One mark lists the turn's requests that may yet be in doubt, each with its origin and the message that asked.
+    One mark lists the turn's entries that may yet be in doubt, each with its `told` mark and its call's `path`.
+    `told_late` has the keys whose results the model has had in late replies.
     """
-    mark = derive(turn.name, ["asked", *turn.before, turn.id])
+    mark, own_id = derive(turn.name, ["asked", *turn.before, turn.id]), turn.entry(origin)
     while True:
         stored: Seen = yield Read(marks=[mark])
-        asked: dict[str, list[str]] = json.loads(stored.marks.get(mark, "{}"))
-        asked.setdefault(turn.fingerprint, [origin, message])
-        turns = {request: turn._replace(fingerprint=request) for request in asked}
-        ids = {request: derive(turn.name, it.parts(asked[request][0])) for request, it in turns.items()}
-        seen: Seen = yield Read(list(ids.values()), [it.told for it in turns.values()], payloads=False)
-        own = seen.records.get(ids[turn.fingerprint])
-        for request in [it for it in asked if it != turn.fingerprint and ids[it] in seen.records]:
-            record = seen.records[ids[request]]
-            is_doubt = record.id in seen.gone or rests_on_word(record) or (is_taken(record) and was_doubted(record))
-            if seen.marks.get(turns[request].told) == record.key or not (is_doubt or record.status == "running"):
-                del asked[request]
-            elif is_doubt and asked[request][1] != message and not (own and is_taken(own)):
+        asked: dict[str, tuple[str, Path]] = json.loads(stored.marks.get(mark, "{}"))
+        asked.setdefault(own_id, (told, path))
+        seen: Seen = yield Read(list(asked), [its_told for its_told, _ in asked.values()], payloads=False)
+        own = seen.records.get(own_id)
+        is_retry = own is not None and (is_taken(own) or rests_on_word(own))
+        for record in [it for it in seen.records.values() if it is not own]:
+            is_doubt, (its_told, its_path) = may_stand_unknown(record, seen.gone.get(record.id)), asked[record.id]
+            if record.key in (seen.marks.get(its_told), *told_late) or not (is_doubt or record.status == "running"):
+                del asked[record.id]
+            elif is_doubt and not _is_beside(its_path, path) and not is_retry:
                 raise KeyConflict(
-                    "An earlier call of this tool in this turn may have happened, and this one could repeat it in "
-                    "other words, so nothing was done. Make that call again with exactly the same arguments, which is "
-                    "safe, to learn its outcome. If that is still unknown, tell the user that a person has to check it."
+                    f"An earlier call of this tool in this turn may have happened, and {label} could repeat it in "
+                    "other words, so nothing was done. To ask after the earlier call, make it again with exactly the "
+                    "same arguments, which will not do it twice. If its outcome is still unknown, tell the user that a "
+                    "person has to check it."
                 )
         new = replacing(stored, mark, asked, turn.thread)
         if new.value == new.old or (yield Write("mark", marks=[new])) is not None:
             return
 
 
+def _is_beside(one: Path, other: Path) -> bool:
+    """They go back to one message, so neither can be a retry of the other."""
+    return next((a[0] == b[0] for a, b in zip(one, other, strict=False) if list(a) != list(b)), True)
+
+
 def _stands(turn: Turn, origin: str) -> Steps[bool]:
-    seen: Seen = yield Read([id := derive(turn.name, turn.parts(origin))], payloads=False)
+    seen: Seen = yield Read([id := turn.entry(origin)], payloads=False)
     return id in seen.records and is_taken(seen.records[id])
 
 
@@ -149,10 +161,12 @@ def _only_to_replay(turn: Turn, origin: str) -> Steps[str]:
 
 def _carries_over(turn: Turn, latest: Latest, find_reply: FindReply) -> Steps[bool]:
     """Whether the latest entry has happened, or still may, and the model has not been told that it did."""
-    id = derive(turn.name, turn.parts(latest.origin))
-    seen: Seen = yield Read([id], [turn.told, turn.delivery])
+    id = turn.entry(latest.origin)
+    seen: Seen = yield Read([id], [turn.told, turn.delivery, read_late(id)])
     if latest.turn == turn.id or (record := seen.records.get(id)) is None:
         return latest.turn == turn.id
+    if record.status == "done" and seen.marks.get(read_late(id)) == record.key:
+        return False
     delivery = Delivery(*json.loads(seen.marks[turn.delivery])) if turn.delivery in seen.marks else None
     reply = find_reply(latest.turn, latest.answered, delivery if delivery and delivery.turn == latest.turn else None)
     if latest.answered is None:  # the ledger may have failed just as the result was returned
@@ -164,20 +178,25 @@ def _carries_over(turn: Turn, latest: Latest, find_reply: FindReply) -> Steps[bo
 
 def note_success(turn: Turn, origin: str, key: str, call_id: str, delivery: Delivery | None) -> Steps[None]:
     """The model is about to be told that the effect happened."""
+    while True:
+        seen: Seen = yield Read(marks=[turn.latest])
+        if (latest := _latest(turn, seen)) is None or latest.origin != origin:
+            return
+        if turn.is_echo and latest.turn != turn.id:
+            return
+        marks = [_moved(turn, seen, Event.ANSWERED, origin, call_id), Mark(turn.told, key, turn.thread)]
+        marks += [Mark(turn.delivery, json.dumps(delivery), turn.thread)] if delivery else []
+        if (yield Write("mark", marks=marks)) is not None:
+            return
+
+
+def or_reported(name: str, noting: Steps[None]) -> Steps[None]:
+    """The model must still get its result, or its turn end, if the ledger fails to note that."""
     try:
-        while True:
-            seen: Seen = yield Read(marks=[turn.latest])
-            if (latest := _latest(turn, seen)) is None or latest.origin != origin:
-                return
-            if turn.is_echo and latest.turn != turn.id:
-                return
-            marks = [_moved(turn, seen, Event.ANSWERED, origin, call_id), Mark(turn.told, key, turn.thread)]
-            marks += [Mark(turn.delivery, json.dumps(delivery), turn.thread)] if delivery else []
-            if (yield Write("mark", marks=marks)) is not None:
-                return
+        yield from noting
     except LedgerError as error:
-        detail = f"if its turn is trimmed, the next will replay it: {error}"
-        yield Report("unrecorded", turn.name, level=logging.ERROR, detail=detail)
+        detail = f"the same request may be replayed when it next comes: {error}"
+        yield Report("unrecorded", name, level=logging.ERROR, detail=detail)
 
 
 def _latest(turn: Turn, seen: Seen) -> Latest | None:

@@ -134,7 +134,7 @@ def _may_resend(visit: Visit, record: Record, now: float) -> bool:
 def _require_older_ledger(visit: Visit, step: Resumed, seen: Seen) -> Steps[None]:
     is_younger = float(seen.marks.get(BORN, 0)) > step.began
     if is_younger and (step.is_confirmed is None or (yield call(step.is_confirmed))):
-        where = "" if visit.is_for_model else f" ({visit.policy.ledger})"
+        where = "" if visit.is_for_model else f" ({visit.policy.ledger()})"
         raise LedgerError(
             f"{visit.label} has no entry, but its step is being resumed after an error or a kill, and this ledger"
             f"{where} is younger than that step. It may have been done on another ledger, so nothing was done. Check "
@@ -186,7 +186,7 @@ def _hold_back(visit: Visit, record: Record, now: float) -> Steps[Next]:
 def _pass_gate(visit: Visit, record: Record) -> Steps[Next]:
     if visit.passed_gate == record.attempts:
         return GO_ON
-    yield from gate.check(visit.policy, visit.state, visit.label)
+    yield from gate.check(visit.policy, visit.state, visit.told_as)
     if visit.policy.confirm:
         yield from gate.confirm(visit, about_gate(visit, record))
     visit.passed_gate = record.attempts

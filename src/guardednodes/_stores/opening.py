@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from functools import partial
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._ledger.ledger import DEFAULT_LEASE, Ledger
-from .._model.errors import GuardConfigError
+from .._model.errors import GuardConfigError, GuardError, LedgerError
 from .._model.keys import FromContext
+from .._protocol.ops import is_async
+from .late import LateLedger
 from .postgres import PostgresLedger
 from .sqlite import SQLiteLedger
-from .urls import is_postgres
+from .urls import Setting, is_postgres, unwrapped
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
 
+Location: TypeAlias = str | os.PathLike[str] | Setting
+LOCATION_VARIABLE = "GUARDEDNODES_LEDGER"
+
 
 def open_ledger(
-    path_or_url: str | os.PathLike[str],
+    path_or_url: Location | Callable[[], Location | Ledger | None] | EllipsisType = ...,
     *,
     schema: str | None = None,
     lease: timedelta = DEFAULT_LEASE,
@@ -26,15 +34,72 @@ def open_ledger(
     create: bool = True,
     owner: FromContext | None = None,
 ) -> Ledger:
-    """A `PostgresLedger` for a Postgres URL, and a `SQLiteLedger` for a path or a `sqlite:///` URL."""
-    if isinstance(path_or_url, str):
-        if is_postgres(path_or_url):
+    """A `PostgresLedger` for a Postgres URL, and a `SQLiteLedger` for a path or a `sqlite:///` URL.
+
+    With no location it reads `GUARDEDNODES_LEDGER` and `GUARDEDNODES_SCHEMA`, and given a function it calls that,
+    both when the ledger is first used. So guards can be made at import.
+    """
+    at = partial(open_ledger, schema=schema, lease=lease, serde=serde, create=create, owner=owner)
+    if path_or_url is ...:
+        return LateLedger(partial(_from_environment, at, schema), LOCATION_VARIABLE, lease, serde, owner)
+    if callable(path_or_url):
+        if is_async(path_or_url):
+            raise GuardConfigError("open_ledger takes a plain function, not an async one. It only gives the location.")
+        source = f"{_name_of(path_or_url)} at {id(path_or_url):#x}"
+        return LateLedger(partial(_from_function, at, path_or_url, serde), source, lease, serde, owner)
+    location = unwrapped(path_or_url)
+    if isinstance(location, str):
+        if is_postgres(location):
             return PostgresLedger(
-                path_or_url, schema=schema or "public", lease=lease, serde=serde, create=create, owner=owner
+                location, schema=schema or "public", lease=lease, serde=serde, create=create, owner=owner
             )
-        path_or_url = path_or_url.removeprefix("sqlite:///")
-        if "://" in path_or_url:
+        location = location.removeprefix("sqlite:///")
+        if "://" in location:
             raise GuardConfigError("A ledger's location is a path, sqlite:///path or a postgresql:// URL.")
     if schema is not None:
         raise GuardConfigError("schema is for a Postgres ledger, and this location is a SQLite file.")
-    return SQLiteLedger(path_or_url, lease=lease, serde=serde, create=create, owner=owner)
+    return SQLiteLedger(location, lease=lease, serde=serde, create=create, owner=owner)
+
+
+def schema_for(location: str, given: str | None) -> str | None:
+    """The one that is given, or else the environment's."""
+    return (os.environ.get("GUARDEDNODES_SCHEMA") or None) if given is None and is_postgres(location) else given
+
+
+def _from_environment(at: Callable[..., Ledger], schema: str | None) -> Ledger:
+    if not (location := os.environ.get(LOCATION_VARIABLE, "").strip()):
+        raise LedgerError(
+            f"open_ledger() has no location, since {LOCATION_VARIABLE} is not set. Nothing was done. Set it to the "
+            "path of a SQLite file or to a Postgres URL, the same in every worker, and run again."
+        )
+    return _opened(partial(at, location, schema=schema_for(location, schema)), LOCATION_VARIABLE)
+
+
+def _from_function(at: Callable[..., Ledger], function: Callable[[], Any], serde: object) -> Ledger:
+    source = f"open_ledger's function {_name_of(function)}"
+    try:
+        found = function()
+    except Exception as error:  # its text may quote a setting
+        raise LedgerError(f"{source} raised {type(error).__name__}, so nothing was done.") from error
+    if isinstance(found, Ledger):
+        if found._owner or found._own.codec.is_custom or serde:
+            raise GuardConfigError(
+                f"{source} gave a ledger, but the guards were made without its owner and its serde. Nothing was done. "
+                "Have it give the location, and pass those to open_ledger."
+            )
+        return found
+    if not unwrapped(found):
+        raise LedgerError(f"{source} gave no location, so nothing was done. Set that up before the ledger is used.")
+    return _opened(partial(at, found), source)
+
+
+def _opened(open: Callable[[], Ledger], source: str) -> Ledger:
+    """By now a job is running, and to that a wrong location is a ledger that can't be reached."""
+    try:
+        return open()
+    except GuardError as error:
+        raise LedgerError(f"The location from {source} can't be used, so nothing was done. {error}") from None
+
+
+def _name_of(function: object) -> str:
+    return getattr(function, "__qualname__", type(function).__name__)

@@ -17,6 +17,7 @@ from .._model.keys import FromContext
 from . import migration, postgres_routines, schema, sql
 from .postgres_connections import LOCKED, Connections
 from .postgres_sessions import Transactions
+from .urls import Setting, unwrapped
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -41,7 +42,7 @@ class PostgresLedger(Ledger):
 
     def __init__(
         self,
-        url: str | ConnectionPool[Any],
+        url: str | Setting | ConnectionPool[Any],
         *,
         schema: str = "public",
         lease: timedelta = DEFAULT_LEASE,
@@ -49,9 +50,9 @@ class PostgresLedger(Ledger):
         create: bool = True,
         owner: FromContext | None = None,
     ) -> None:
-        store = PostgresStore(url, schema, Opening(create))
+        store = PostgresStore(unwrapped(url), schema, Opening(create))
         super().__init__(store, lease, serde, owner, store.opening)
-        self._on_command_line = store.on_command_line
+        self._options = store.on_command_line
 
 
 class PostgresStore:

@@ -25,7 +25,7 @@ from . import engines, migration, schema, sql
 from .idle import Idle
 from .sqlite_files import Connection, KnownFile, changed_under_us, wait_for_closes
 from .sqlite_sessions import DIALECT, SqliteLink, SqliteSession, begin_on_engine, explained, settings
-from .urls import may_hold_a_secret
+from .urls import Setting, may_hold_a_secret, unwrapped
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -44,16 +44,16 @@ class SQLiteLedger(Ledger):
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | Setting,
         *,
         lease: timedelta = DEFAULT_LEASE,
         serde: SerializerProtocol | None = None,
         create: bool = True,
         owner: FromContext | None = None,
     ) -> None:
-        store = SQLiteStore(_absolute(path), Opening(create))
+        store = SQLiteStore(_absolute(unwrapped(path)), Opening(create))
         super().__init__(store, lease, serde, owner, store.opening)
-        self._on_command_line = store.on_command_line
+        self._options = store.on_command_line
 
 
 def _absolute(path: object) -> Path:
@@ -63,6 +63,8 @@ def _absolute(path: object) -> Path:
         raise GuardConfigError(f"A SQLite ledger needs the path of a file, such as 'effects.db', not {given}.")
     if text == ":memory:":
         raise GuardConfigError("A ledger in memory would forget its entries in a crash. Give it a file.")
+    if not text.strip("*"):
+        raise GuardConfigError("That is the mask of a secret, not a path. Pass the SecretStr itself, without str().")
     if may_hold_a_secret(text):
         raise GuardConfigError(
             "That looks like a URL or a connection string, not a path. open_ledger takes sqlite:///path, and "

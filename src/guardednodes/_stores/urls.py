@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from .._model.errors import GuardConfigError
 
@@ -19,6 +19,23 @@ _NO_PATH = re.compile(
 )
 _SECRETS = ("password", "sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key")
 _OF_OTHER_TOOLS = ("pgbouncer", "schema", "connection_limit", "pool_timeout", "ssl", "statement_cache_size")
+
+
+class _Secret(Protocol):
+    def get_secret_value(self) -> Any: ...
+
+
+class _Url(Protocol):
+    def unicode_string(self) -> str: ...
+
+
+Setting: TypeAlias = _Secret | _Url  # as Pydantic's settings hold a location
+
+
+def unwrapped(location: Any) -> Any:
+    """The text in a `SecretStr` or a Pydantic URL. Anything else is left as it is."""
+    location = location.get_secret_value() if hasattr(location, "get_secret_value") else location
+    return str(location) if hasattr(location, "unicode_string") else location
 
 
 def is_postgres(location: str) -> bool:

@@ -13,8 +13,10 @@ from .._guard.guard import Guard
 from .._langgraph.internals import WHOLE_STATE
 from .._langgraph.node_guard import NodeGuard
 from .._langgraph.recovery_nodes import Covers
+from .._langgraph.tools.coverage import Listing, Unguarded
 from .._langgraph.walk import about, builders_in, builders_of, guards_at
-from ._lint_agents import middleware_problems
+from .._model.keys import PER_CALL
+from ._lint_agents import coverage_problems, middleware_problems
 from ._lint_flags import flag_problems, is_one_bool, lost_flags
 from ._lint_keys import key_problems
 from ._source import functions_guarded_in, texts_in
@@ -30,16 +32,27 @@ class Finding:
         return f"{self.code}: {self.node}: {self.message}"
 
 
-def check_graph(graph: Any) -> list[Finding]:
-    """What is unsafe about the guards in a `StateGraph`, compiled or not, and its subgraphs. Empty if nothing is."""
+def check_graph(graph: Any, *, unguarded: Unguarded | None = None) -> list[Finding]:
+    """What is unsafe about the guards in a `StateGraph`, compiled or not, and its subgraphs. Empty if nothing is.
+
+    unguarded: the names of the tools that need no guard, or a predicate on a tool. With it, each other tool that has
+    none is a finding, in sub-agents too.
+    """
     if not any(builders_of(graph)):
         raise GuardConfigError(f"check_graph takes a StateGraph, compiled or not, and {graph!r} is not one.")
     shapes = [_Shape(path, builder) for path, builder in builders_in(graph)]
     findings = list(dict.fromkeys(finding for shape in shapes for finding in shape.findings()))
+    problems = coverage_problems(graph, None if unguarded is None else Listing(unguarded))
+    findings += dict.fromkeys(Finding(*problem) for problem in problems)
     named: dict[str, tuple[Guard, str]] = {}
     for shape in shapes:
         for node, guard in shape.guards:
-            if guard.key and (first := named.setdefault(guard.name, (guard, shape.path + node)))[0] is not guard:
+            is_counted = guard.key is not None and guard.key.in_turn is PER_CALL  # each agent's calls by themselves
+            if (
+                guard.key
+                and not is_counted
+                and (first := named.setdefault(guard.name, (guard, shape.path + node)))[0] is not guard
+            ):
                 text = f"It shares name={guard.name!r} with {first[1]}, so one would replay the other. Rename one."
                 findings.append(Finding("shared-name", shape.path + node, text))
             if _class(guard) == "isolated" and not any(other.commits(guard, node, shape) for other in shapes):

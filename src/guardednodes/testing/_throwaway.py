@@ -99,12 +99,13 @@ class Throwaway(ForkAware):
 
     def standing_in_for(self, real: Backend) -> Backend:
         """Each ledger keeps its serializer, and `ledger` takes that of the last one met that has its own."""
-        if self._spared and Path(real.where).is_relative_to(self._spared):
-            self._backdate(_store_of(real))
+        store = real.store if isinstance(real.store, _SqlStore) else None  # a ledger that is bound late has none
+        if store and self._spared and Path(real.where).is_relative_to(self._spared):
+            self._backdate(store)
             return real
         with self._lock:
             if real not in self._stand_ins:
-                self._stand_ins[real] = self._backend(_store_of(real), real.codec)
+                self._stand_ins[real] = self._backend(store, real.codec)
                 if real.codec.is_custom:
                     self.ledger._own.codec = real.codec
             return self._stand_ins[real]

@@ -6,7 +6,8 @@ import dataclasses
 import functools
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from types import EllipsisType
+from typing import Any, Unpack
 
 from langchain.agents.middleware.types import (
     AgentMiddleware,
@@ -17,27 +18,35 @@ from langchain.agents.middleware.types import (
 )
 from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 from langgraph.errors import is_invalid_resume
 from langgraph.types import Command
 
+from ..._guard.guard import made_from
+from ..._ledger.ledger import Ledger
 from ..._model.errors import GuardConfigError, is_control_flow
-from ..._protocol.journal import Failure
 from ..handoffs import command_in
 from ..tools import messages
-from ..tools.caller import enclosing
-from . import pin, telling
+from ..tools.coverage import Coverage, Defaults, Unguarded
+from . import pin, shape, telling
+from .call import AgentCall
 from .hooks import Handle, Hook, arun_hook, run_hook
 from .roster import Roster, guards_within
-from .rounds import Round
 from .turn import AgentTurn
-from .watcher import Classes, Watcher, failure_of, is_failure
+from .watcher import Classes
 
 _THREADS_KEPT = 4096
 _ROLL_CALL = "guardednodes_roll_call"
 
 
 class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
-    """Keeps an agent's tool calls in one turn, and rolls back a turn in which a call fails. List it first.
+    """Guards an agent's tools, keeps their calls in one turn, and can roll a turn back. List it first.
+
+        create_agent(model, tools, middleware=[GuardMiddleware(ledger=open_ledger(), unguarded=["search"])])
+
+    With a `ledger`, each tool that has no guard of its own gets one. It is named `<name>.<the tool's name>`, and keyed
+    `PER_CALL`, with `on_doubt="reply"`. `defaults` are `guarded_tool`'s arguments for them all, and `tools` has some
+    tools' own, by name. `unguarded` has the names of those that need none, such as reads, or is a predicate on a tool.
 
     `rollback_on` has the exceptions that fail a turn. `guards` has any guarded tools, or agents, that act in the same
     turn and can't be seen from this agent's own tools.
@@ -50,12 +59,25 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
         rollback_on: type[Exception] | Sequence[type[Exception]] = (),
         *,
         guards: Sequence[Runnable[Any, Any] | Callable[..., Any]] = (),
+        ledger: Ledger | EllipsisType = ...,
+        unguarded: Unguarded = (),
+        tools: Mapping[str, Mapping[str, Any]] | None = None,
+        name: str = "tool",
+        **defaults: Unpack[Defaults],
     ) -> None:
         self._classes = _exception_classes(rollback_on)
         if not isinstance(guards, list | tuple) or not all(next(guards_within([item]), None) for item in guards):
             raise GuardConfigError(f"guards must be a list of guarded tools, or of agents that have some: {guards!r}.")
         self._guards = list(guards_within(guards))
         self._roster_of: Callable[[str], Roster] = functools.lru_cache(_THREADS_KEPT)(Roster)
+        self.__guardednodes__: Coverage | None = None
+        if ledger is not ...:
+            self.__guardednodes__ = Coverage(ledger, unguarded, {} if tools is None else tools, name, defaults)
+        elif unguarded or tools or defaults or name != "tool":
+            raise GuardConfigError(
+                "GuardMiddleware guards no tool without ledger=, so it has no use for any argument but rollback_on= "
+                "and guards=. Pass ledger=open_ledger()."
+            )
 
     def before_agent(self, state: pin.PinState, runtime: Any) -> dict[str, Any]:
         return pin.at_start(state).update()
@@ -82,6 +104,10 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
     async def aafter_agent(self, state: pin.PinState, runtime: Any) -> dict[str, Any]:
         return await arun_hook(self._at_end(state))
 
+    def _covered(self, tools: Iterable[object]) -> list[object]:
+        coverage = self.__guardednodes__
+        return [coverage.cover(it) if coverage and isinstance(it, BaseTool) else it for it in tools]
+
     def _turn(self, state: Mapping[str, Any], tools: Iterable[object] | None) -> AgentTurn:
         turn = AgentTurn(state, self._roster_of)
         turn.roster.rolls_back |= bool(self._classes)
@@ -90,16 +116,25 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
         return turn
 
     def _around_model(self, request: ModelRequest[Any]) -> Hook[ExtendedModelResponse]:
-        turn = self._turn(request.state, request.tools)
+        turn = self._turn(request.state, tools := self._covered(request.tools))
         yield from turn.enter()
-        history = yield from turn.settle(request.messages, is_ending=False)
-        if edits := telling.edits(request.messages, history):
-            request = request.override(messages=history, state={**request.state, "messages": history})
-        response = yield Handle(request)
+        history = yield from turn.settle(turn.history, is_ending=False)
+        history = yield from turn.answer_late(history)
+        if edits := telling.edits(turn.history, history):
+            shown = telling.as_shown(request.messages, turn.history, history)
+            request = request.override(messages=shown, state={**request.state, "messages": history})
+        try:
+            response = yield Handle(request)
+        except Exception as error:
+            turn.note_failure(error)
+            raise
         asked = next((it for it in reversed(response.result) if isinstance(it, AIMessage) and it.tool_calls), None)
         if asked is not None:
             asked.id = asked.id or uuid.uuid4().hex
-        update = turn.pin._replace(asked=asked.id if asked else None).update()
+        names = {it.name for it in tools if isinstance(it, BaseTool) and made_from(it)}
+        guarded = [call["id"] or "" for call in (asked.tool_calls if asked else ()) if call["name"] in names]
+        update = turn.pin._replace(asked=asked.id if asked else None, guarded=guarded).update()
+        update |= shape.route_with_no_tools(request, response) if self.__guardednodes__ else {}
         response = dataclasses.replace(response, result=[*edits, *response.result])
         return ExtendedModelResponse(response, Command(update=update))
 
@@ -110,22 +145,25 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
             call = {"name": _ROLL_CALL, "args": {}, "id": _ROLL_CALL}
             return {"messages": [AIMessage("", id=_ROLL_CALL, tool_calls=[call])], "jump_to": "tools"}
         history = yield from turn.settle(turn.history, is_ending=True)
+        yield from turn.end()
         ended = turn.pin._replace(ended=history[-1].id if history else None)
         edits = telling.edits(turn.history, history)
         return {**ended.update(), **({"messages": edits} if edits else {})}
 
     def _around_tool(self, request: ToolCallRequest) -> Hook[Any]:
-        turn = self._turn(request.state, [*request.runtime.tools, request.tool])
+        turn = self._turn(request.state, self._covered([*request.runtime.tools, request.tool]))
         if (call_id := request.tool_call["id"] or "") == _ROLL_CALL:
             return Command(update={"messages": [RemoveMessage(_ROLL_CALL)]})
-        asked = messages.asking(turn.history, call_id)
+        asked = messages.asking(turn.history, request.tool_call["id"])
         message = (asked and asked.id) or turn.pin.turn
         answered = messages.replies_to(turn.history, message) or {}
         awaited = [id for call in (asked.tool_calls if asked else ()) if (id := call["id"] or "") not in answered]
+        call = AgentCall(turn, request, message, self._classes, self.__guardednodes__, awaited.count(call_id) > 1)
         round, result, ended = turn.roster.rounds.begin_call(message), None, None
         try:
-            result, ended = (yield from self._answer(turn, request, round, (message, call_id))), call_id
+            result, ended = (yield from call.answer(round)), call_id
         except Exception as error:
+            turn.note_failure(error)
             if (result := command_in(error)) is not None or not (is_control_flow(error) or is_invalid_resume(error)):
                 round.is_leaving, ended = True, call_id
             raise
@@ -133,39 +171,10 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
             if _hands_off(result):
                 round.is_leaving = True
                 round.handed_on += filter(None, [messages.reply_in(result, call_id)])
+                yield from turn.end()
             if turn.roster.rounds.end_call(round, ended, awaited):
                 yield from turn.finish_now(message, round.handed_on)
-        return telling.vouched_for(result, call_id) if turn.roster.has_per_turn else result
-
-    def _answer(self, turn: AgentTurn, request: ToolCallRequest, round: Round, ids: tuple[str, str]) -> Hook[Any]:
-        message, call_id = ids
-        name, watcher = request.tool_call["name"], Watcher(call_id)
-        if self._classes and (rollback := (yield from turn.decided(message))):
-            round.has_failed = True
-            if stored := rollback.failures.get(call_id):
-                return telling.marked(telling.failed_reply(call_id, stored), call_id, stored)
-        if self._classes and request.tool and request.tool.handle_tool_error:
-            request = request.override(tool=watcher.reporting(request.tool))
-        token, raised = enclosing.set(turn.around(message, call_id, watcher.answered)), None
-        try:
-            with watcher.watching():
-                result = yield Handle(request)
-        except Exception as error:
-            if not (self._classes and is_failure(error)):
-                raise
-            result, raised = None, error
-        finally:
-            enclosing.reset(token)
-        if failure := failure_of(name, watcher.error, self._classes) or failure_of(name, raised, self._classes):
-            yield from turn.decide(message, call_id, failure)
-            round.has_failed = True
-            return telling.marked(telling.failed_reply(call_id, failure) if raised else result, call_id, failure)
-        if raised is None:
-            return result
-        if (yield from turn.decided(message)) is None:
-            raise raised
-        # The turn has failed already. Nobody meant the model to read this exception's text.
-        return telling.failed_reply(call_id, Failure(name, type(raised).__name__, ""))
+        return telling.vouched_for(result, call_id) if turn.roster.has_guards else result
 
 
 def _hands_off(result: Any) -> bool:

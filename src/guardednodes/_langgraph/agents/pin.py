@@ -9,9 +9,12 @@ from typing import Annotated, Any, NamedTuple, NotRequired
 from langchain.agents.middleware.types import AgentState, PrivateStateAttr
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from ..._protocol.counting import call_id, digest
 from ..tools import messages
-from ..tools.caller import Hearing, named_turn
-from .telling import REAL
+from ..tools.caller import Hearing, enclosing, named_turn
+from . import lines, nesting
+from .nesting import Nesting
+from .telling import REAL, gave_no_result
 
 FIELD = "guardednodes_pin"
 
@@ -30,18 +33,35 @@ class Pin(NamedTuple):
     hearing: Hearing = Hearing()
     told: Sequence[str] = ()  # the AI messages whose rollbacks the model has been told of
     follows_another: bool = False  # the state has lasted from an earlier run
+    left: str | None = None  # the AI message at which the last run stopped
+    guarded: Sequence[str] = ()  # the calls of that message, or of `asked`, that went to guarded tools
+    # These three last until a turn ends.
+    unheard: Sequence[str] = ()  # the calls whose own replies gave no result, or were lost
+    told_late: Sequence[str] = ()  # and those whose results came in late replies, in their own turns
+    read_late: Sequence[Sequence[str]] = ()  # the entries whose successes late replies gave, each with its key
+
+    # For `PER_CALL`.
+    spoken: str = ""  # a digest of each AI message whose calls this line of the turn has gone on from
+    start: str | None = None  # the last message of the run before
+    counts_in: str | None = None  # the turn that an echo delivers again, or an event
+    nested: Nesting = Nesting()
 
     def update(self) -> dict[str, Any]:
         """In plain types, which any serializer takes."""
-        return {FIELD: {**self._asdict(), "hearing": list(self.hearing)}}
+        return {FIELD: {**self._asdict(), "hearing": list(self.hearing), "nested": list(self.nested)}}
 
     def going_on(self, history: Sequence[BaseMessage]) -> Pin:
         """Once the replies that it was waiting for are in."""
+        new = lines.spoken_since(history, self.spoken, self.start) or ([digest(self.asked)] if self.asked else [])
+        pin = self._replace(spoken=" ".join([self.spoken, *new]))
         if self.asked is None:
-            return self
+            return pin
         replies = messages.replies_to(history, self.asked) or {}
         failed = [call for call, reply in replies.items() if reply.status == "error"]
-        return self._replace(asked=None, hearing=self.hearing.plus(self.asked, failed))
+        unheard = [call_id(self.asked, call) for call, reply in replies.items() if gave_no_result(reply)]
+        return pin._replace(
+            asked=None, unheard=[*self.unheard, *unheard], hearing=self.hearing.plus(self.asked, failed)
+        )
 
 
 def at_start(state: Mapping[str, Any]) -> Pin:
@@ -60,8 +80,19 @@ def at_start(state: Mapping[str, Any]) -> Pin:
         turn, is_echo = f"echo:{last}", True
     else:  # an event, say, in a system message
         turn, is_echo = last or token, False
-    pin = Pin(turn, token, human, is_echo)
-    return pin._replace(follows_another=True, hearing=_with_late_replies(old, history), told=old.told) if old else pin
+    outer = enclosing.get()
+    pin = Pin(turn, token, human, is_echo, nested=nesting.at_start(history, outer.running if outer else None))
+    if old is None:
+        return pin._replace(counts_in=None if name else lines.event_in(history))
+    pin = pin._replace(follows_another=True, hearing=_with_late_replies(old, history), told=old.told)
+    pin = pin._replace(
+        left=old.asked or old.left, unheard=old.unheard, read_late=old.read_late, start=old.ended or old.start
+    )
+    pin = pin._replace(guarded=old.guarded, told_late=old.told_late)
+    given = lines.message_given()
+    if (old.turn, old.human) == (turn, human) and not (given and old.ended == last):
+        return pin._replace(spoken=old.spoken, counts_in=old.counts_in)
+    return pin._replace(counts_in=given if is_echo else None)
 
 
 def _with_late_replies(old: Pin, history: Sequence[BaseMessage]) -> Hearing:
@@ -70,7 +101,7 @@ def _with_late_replies(old: Pin, history: Sequence[BaseMessage]) -> Hearing:
     if asked is None or old.asked is None:
         return old.hearing
     replies = messages.replies_to(history, old.asked) or {}
-    heard = {call for call, reply in replies.items() if REAL in reply.response_metadata}
+    heard = {call for call, reply in replies.items() if reply.response_metadata.get(REAL)}
     return old.hearing.plus(old.asked, [call["id"] or "" for call in asked.tool_calls if call["id"] not in heard])
 
 
@@ -82,4 +113,6 @@ def current(state: Mapping[str, Any]) -> Pin:
 
 def _stored(state: Mapping[str, Any]) -> Pin | None:
     found = state.get(FIELD)
-    return Pin(**{**found, "hearing": Hearing(*found["hearing"])}) if found else None
+    if not found:
+        return None
+    return Pin(**{**found, "hearing": Hearing(*found["hearing"]), "nested": Nesting(*found.get("nested", ()))})

@@ -6,12 +6,11 @@ They are kept for each thread, since tools that are made for one user may carry 
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import json
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
@@ -24,7 +23,7 @@ from ..._model.record import Record
 from ..._protocol.targets import Target
 from .. import context
 from ..tools.call_guard import CallGuard
-from ..walk import builders_in, guards_of, tools_at
+from ..walk import builders_in, guards_of, named_by, tools_at
 from .rounds import Rounds
 
 # By ledger, thread and name. Agents side by side in one graph share a turn, and each has its own middleware.
@@ -53,42 +52,38 @@ class Roster:
             _of_any_agent.update({(it.backend.where, self._thread, it.name): it for it in guards if it.backend})
 
     @property
-    def has_per_turn(self) -> bool:
-        return any(guard.per_turn for guard in self._guards.values())
+    def has_guards(self) -> bool:
+        return bool(self._guards)
+
+    def guard(self, name: str) -> CallGuard | None:
+        return self._guards.get(name)
 
     def has_undo(self, backend: Backend) -> bool:
         return any(guard.follow_ups and guard.backend is backend for guard in self._guards.values())
 
-    def backends(self) -> list[Backend]:
-        """One for each ledger that may have something to say about a turn. Those with an undo are preferred."""
-        guards = sorted(self._guards.values(), key=lambda guard: bool(guard.follow_ups))
-        concerned = [it.backend for it in guards if it.backend and (self.rolls_back or it.follow_ups or it.per_turn)]
-        return list({backend.store.where: backend for backend in concerned}.values())
+    def backends(self, of: Callable[[CallGuard], object] | None = None) -> list[Backend]:
+        """One for each ledger `of` these guards, or that may know of a turn. Those with an undo are preferred."""
+        guards = sorted(filter(of or self._minds_turns, self._guards.values()), key=lambda it: bool(it.follow_ups))
+        return list({backend.store.where: backend for it in guards if (backend := it.backend)}.values())
+
+    def _minds_turns(self, guard: CallGuard) -> bool:
+        return self.rolls_back or bool(guard.follow_ups) or guard.per_turn or guard.per_call
 
     def target(self, backend: Backend, record: Record) -> Target | None:
         guard = self._guards.get(record.name) or _of_any_agent.get((backend.store.where, self._thread, record.name))
         return guard.target(tuple(json.loads(record.parts)), context.where()) if guard else None
 
 
-def guards_within(things: Iterable[object], seen: set[int] | None = None) -> Iterator[CallGuard]:
+def guards_within(things: Iterable[object], seen: dict[int, object] | None = None) -> Iterator[CallGuard]:
     """Those of tools, functions and graphs, and of any that a tool's function names."""
-    seen = set() if seen is None else seen
+    seen = {} if seen is None else seen
     for thing in things:
         if not (isinstance(thing, Runnable | StateGraph) or inspect.isroutine(thing)) or id(thing) in seen:
             continue
-        seen.add(id(thing))
-        if guards := guards_of(thing):
-            yield from (guard for guard in guards if isinstance(guard, CallGuard))
-        elif isinstance(thing, BaseTool):
-            yield from guards_within(_named_by(thing), seen)
+        seen[id(thing)] = thing  # which keeps its id from going to another
+        yield from (guard for guard in guards_of(thing) if isinstance(guard, CallGuard))
+        if isinstance(thing, BaseTool):
+            yield from guards_within(named_by(thing), seen)
         for _, builder in builders_in(thing):
             for spec in builder.nodes.values():
                 yield from guards_within(tools_at(spec.runnable), seen)
-
-
-def _named_by(tool: BaseTool) -> Iterator[object]:
-    for function in (getattr(tool, "func", None), getattr(tool, "coroutine", None)):
-        with contextlib.suppress(TypeError, ValueError):  # it is no plain function, or a name has no value yet
-            names = inspect.getclosurevars(inspect.unwrap(function))  # type: ignore[arg-type]
-            for value in (*names.nonlocals.values(), *names.globals.values()):
-                yield from list(value.values())[:100] if type(value) is dict else [value]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,9 @@ from ..tools.fates import account
 # Keys in a message's `response_metadata`.
 _FAILED = "guardednodes_failed"  # of a reply whose call matched `rollback_on`
 _TOLD = "guardednodes_told"  # the AI messages whose rollbacks it reports
-REAL = "guardednodes_real"  # of a reply that its call gave, with no error
+_NO_RESULT = "guardednodes_no_result"  # of a reply that stands for an exception, or that a guard gave instead
+REAL = "guardednodes_real"  # of a reply that its call gave: whether that was with no error
+EFFECT = "guardednodes_effect"  # for a UI: how the call ended, and its entry's id
 
 
 def failed_reply(call_id: str, failure: Failure) -> ToolMessage:
@@ -34,9 +37,23 @@ def marked(result: Any, call_id: str, failure: Failure) -> Any:
 
 def vouched_for(result: Any, call_id: str) -> Any:
     """An app may patch a call that lost its reply with one that looks alike."""
-    if (reply := messages.reply_in(result, call_id)) and reply.status != "error":
-        reply.response_metadata = {**reply.response_metadata, REAL: True}
+    if reply := messages.reply_in(result, call_id):
+        reply.response_metadata = {**reply.response_metadata, REAL: reply.status != "error"}
     return result
+
+
+def stamp(reply: ToolMessage | None, outcome: str, entry_id: str) -> None:
+    if reply:
+        reply.response_metadata = {**reply.response_metadata, EFFECT: {"outcome": outcome, "id": entry_id}}
+
+
+def note_no_result(reply: ToolMessage | None) -> None:
+    if reply:
+        reply.response_metadata = {**reply.response_metadata, _NO_RESULT: True}
+
+
+def gave_no_result(reply: ToolMessage) -> bool:
+    return _NO_RESULT in reply.response_metadata
 
 
 def failures_in(history: Sequence[AnyMessage], message: str | None) -> dict[str, Failure]:
@@ -78,9 +95,26 @@ def notice(told: Told) -> HumanMessage:
 
 def edits(old: Sequence[AnyMessage], new: Sequence[AnyMessage]) -> list[Any]:
     """The update that makes the state's messages the new ones. It can replace and append, but not insert."""
+    if len(old) == len(new) and all(map(operator.is_, old, new)):
+        return []
     if any(was.id != now.id for was, now in zip(old, new, strict=False)):
         return [RemoveMessage(REMOVE_ALL_MESSAGES), *new]
     return [now for n, now in enumerate(new) if n >= len(old) or now is not old[n]]
+
+
+def as_shown(shown: Sequence[AnyMessage], old: Sequence[AnyMessage], new: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """The same change, in the messages for the model, of which a framework's own middleware may have made a summary."""
+    before = {it.id: it for it in old}
+    edited = {it.id: it for it in new if before.get(it.id, it) is not it}
+    added: dict[str | None, list[AnyMessage]] = {}  # by the id of the message that they follow
+    last = None
+    for message in new:
+        if message.id in before:
+            last = message.id
+        else:
+            added.setdefault(last, []).append(message)
+    found = [it for message in shown for it in (edited.get(message.id, message), *added.pop(message.id, ()))]
+    return found + [it for rest in added.values() for it in rest if not isinstance(it, ToolMessage)]
 
 
 def _with_every_reply(history: Sequence[AnyMessage], at: int, told: Told) -> list[AnyMessage]:

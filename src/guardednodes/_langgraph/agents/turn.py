@@ -9,13 +9,16 @@ from typing import Any
 from langchain_core.messages import AnyMessage, ToolMessage
 
 from ..._ledger.backend import Backend
-from ..._protocol import journal
+from ..._model.errors import is_control_flow
+from ..._protocol import counting, journal, unanswered
+from ..._protocol.counting import Count
 from ..._protocol.journal import Caller, Failure, Rollback
 from ..._protocol.take_back import Told, finish
+from ..._protocol.turns import or_reported
 from .. import context, internals
 from ..tools import messages
-from ..tools.caller import Enclosing, enclosing, named_turn
-from . import pin, telling
+from ..tools.caller import Enclosing, Running, enclosing, named_turn
+from . import late, lines, nesting, pin, telling
 from .hooks import Hook, OnLedger
 from .roster import Roster
 
@@ -39,13 +42,61 @@ class AgentTurn:
         self._path = [id for call in (outer.calls if outer else ()) for id in call]
         self._state_lasts = outer is None and internals.has_own_checkpointer()
 
-    def around(self, message: str, call: str, answered: Callable[[BaseException], None]) -> Enclosing:
-        if outer := self._outer:
-            calls = (*outer.calls, (message, call))
-            return outer._replace(turn=self.pin.turn, is_echo=self.pin.is_echo, calls=calls, answered=answered)
-        hearing = self.pin.hearing if self._state_lasts else None
-        turn = (self.thread, self._has_thread, self.pin.turn, self.pin.is_echo)
-        return Enclosing(*turn, ((message, call),), self.history, hearing, self.roster, answered)
+    def around(self, message: str, call: Mapping[str, Any], running: Running, twin: str = "") -> Enclosing:
+        """`twin` tells apart the calls of one message that share an id."""
+        ids, own, outer = (message, call["id"] or ""), self.pin, self._outer
+        id = counting.call_id(message, ids[1] + twin)
+        me = lines.asker(id, lines.request_of(call), self._spoken(), own.unheard, own.told_late)
+        run = nesting.asker(own.nested, is_in_call=outer is not None)
+        if outer:
+            inside = outer.counted
+            place = counting.digest(inside.place, outer.tool, own.nested.place)
+            count = inside._replace(place=place, around=[*inside.around, inside.own, *filter(None, [run])], own=me)
+            inner = outer._replace(turn=own.turn, is_echo=own.is_echo, calls=(*outer.calls, ids))
+            return inner._replace(tool=call["name"], counted=count, running=running)
+        counted, nested = own.counts_in or own.turn, own.nested
+        names = [f"{counted} {nested.name}"] if run else []
+        if run and not (own.counts_in or named_turn()):
+            names.append(f"{nesting.turn_around()} {nested.request}")
+        count = Count(self._counted_thread, counted, nested.place, run, names, [], me, me)
+        hearing, told_late = own.hearing if self._state_lasts else None, [key for _, key in own.read_late]
+        turn = (self.thread, self._has_thread, own.turn, own.is_echo)
+        return Enclosing(*turn, (ids,), self.history, hearing, self.roster, told_late, call["name"], count, running)
+
+    def note_failure(self, error: Exception) -> None:
+        if not is_control_flow(error):
+            nesting.note_failure(self.pin.nested, self._outer.running if self._outer else None)
+
+    def _spoken(self) -> set[str]:
+        return {*self.pin.spoken.split(), *lines.spoken_since(self.history, self.pin.spoken, self.pin.start)}
+
+    @property
+    def _counted_thread(self) -> str:
+        return self.thread if self._has_thread else nesting.token_of_run() or self.thread
+
+    def answer_late(self, history: Sequence[AnyMessage]) -> Hook[list[AnyMessage]]:
+        """Before the model speaks, each call that a stopped run left gets a reply."""
+        own = self.pin
+        found = yield from late.answer(history, own.left, self.thread, self.roster, own.guarded)
+        self.pin = own._replace(
+            left=None,
+            unheard=[*own.unheard, *found.unheard],
+            told_late=[*own.told_late, *found.told],
+            read_late=[*own.read_late, *found.done],
+        )
+        return found.history
+
+    def end(self) -> Hook[None]:
+        """The replies that are in view have now been read. A sub-agent's are read when its caller's are."""
+        own, spoken = self.pin, self._spoken()
+        self.pin = own._replace(unheard=(), told_late=(), read_late=())
+        if self._outer or not (self._has_thread or own.nested.id):
+            return
+        for backend in self.roster.backends(lambda guard: guard.per_call) if spoken else ():
+            noting = counting.note_end(self._counted_thread, own.turn, {*spoken, *own.unheard})
+            yield OnLedger(backend, or_reported(journal.NAME, noting))
+        for backend in self.roster.backends() if own.read_late else ():
+            yield OnLedger(backend, or_reported(journal.NAME, unanswered.note_read(self.thread, own.read_late)))
 
     def _caller(self, call: tuple[str, str] | None = None) -> Caller:
         return Caller(self.thread, call, self.pin.turn, self.pin.is_echo)

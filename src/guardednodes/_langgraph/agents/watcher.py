@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import is_invalid_resume
@@ -20,7 +21,10 @@ from ..._protocol.custody import CalledOff
 from ..._protocol.journal import Failure
 from ..._protocol.reports import PROVES_NOTHING
 from .. import internals
+from ..tools.caller import Running
+from ..tools.failures import handled
 from ..tools.inner import BadArguments
+from ..tools.messages import RAISED
 
 Classes = tuple[type[Exception], ...]
 _EARLIER = "(That was an earlier try, which is in doubt. Do not retry it; a person has to check.)"
@@ -31,16 +35,19 @@ register_configure_hook(_watcher, inheritable=False)
 
 
 class Watcher(BaseCallbackHandler):
-    """Follows the tries of one call. `error` is what the last one raised."""
+    """Follows the tries of one call. `error` is what the last one raised.
+
+    `on_unguarded` is given the name of a tool that is about to run with no guard, and may raise.
+    """
 
     run_inline = ignore_llm = ignore_chat_model = ignore_chain = ignore_retriever = ignore_custom_event = True
+    raise_error = True
 
-    def __init__(self, call_id: str) -> None:
+    def __init__(self, call_id: str, running: Running, on_unguarded: Callable[[str], None]) -> None:
         self.error: BaseException | None = None
-        self._call_id = call_id
+        self._call_id, self._running, self._on_unguarded = call_id, running, on_unguarded
         self._namespace = internals.config().get("metadata", {}).get(_NAMESPACE)
         self._tries: set[UUID] = set()
-        self._answered: BaseException | None = None
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -50,34 +57,36 @@ class Watcher(BaseCallbackHandler):
         finally:
             _watcher.reset(token)
 
-    def answered(self, error: BaseException) -> None:
-        """The tool is about to make a reply of this, so no callback will see it."""
-        self._answered = error
-
     def reporting(self, tool: BaseTool) -> BaseTool:
-        """A copy of a tool with `handle_tool_error`, which tells of what it handles."""
+        """A copy of a tool with `handle_tool_error`, which tells of what it handles, since no callback sees that."""
         given = tool.handle_tool_error
 
         def handle(error: ToolException) -> Any:
-            self.answered(error)
-            if callable(given):
-                return given(error)
-            return given if isinstance(given, str) else next(iter(error.args), "Tool execution error")
+            self._running.answered = error
+            return handled(given, error)
 
         return tool.model_copy(update={"handle_tool_error": handle})
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **about: Any) -> None:
-        namespace = (about.get("metadata") or {}).get(_NAMESPACE)
-        if about.get("tool_call_id") == self._call_id and namespace == self._namespace:
-            self._tries.add(run_id)
-            self.error = self._answered = None
+        namespace, running = (about.get("metadata") or {}).get(_NAMESPACE), self._running
+        if about.get("tool_call_id") != self._call_id or namespace != self._namespace:
+            return
+        has_guard, running.has_guard = running.has_guard, False
+        if not self._tries:  # or else one tool has passed its call on to another
+            if not has_guard:
+                self._on_unguarded(serialized["name"])
+            running.retries, running.notes = running.retries + 1, {}
+        self._tries.add(run_id)
+        self.error = running.answered = None
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **about: Any) -> None:
         if run_id in self._tries:
-            self.error = self._answered
+            self._tries.remove(run_id)
+            self.error = self._running.answered
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **about: Any) -> None:
         if run_id in self._tries:
+            self._tries.remove(run_id)
             self.error = error
 
 
@@ -90,6 +99,14 @@ def failure_of(tool: str, error: BaseException | None, classes: Classes) -> Fail
     """An exception group is one if any error in it is."""
     candidates = [*leaves(error), error] if error else []
     return next(filter(None, (_failure_of(tool, it, classes) for it in candidates)), None)
+
+
+def failure_in(tool: str, reply: ToolMessage | None, classes: Classes) -> Failure | None:
+    """A handled error that was recorded as a result is not raised again by its replay."""
+    raised: list[str] = reply.response_metadata.get(RAISED, []) if reply else []
+    if reply is None or not any(full_name(kind) in raised for kind in classes):
+        return None
+    return Failure(tool, raised[0].rpartition(".")[2], masked(reply.text))
 
 
 def _failure_of(tool: str, error: BaseException, classes: Classes) -> Failure | None:

@@ -116,10 +116,10 @@ def _may_have(
     keeps_own_state = not all(id for _, id in internals.path_of(frame.namespace))
     if keeps_own_state or not loop.checkpointer or any(it.run == me.run for it in givers):
         return changed
-    return [] if (yield call(_were_left_behind, loop, [it.root_checkpoint for it in givers])) else changed
+    return [] if (yield call(were_left_behind, loop, [it.root_checkpoint for it in givers])) else changed
 
 
-def _were_left_behind(loop: internals.Loop, steps: Sequence[str]) -> bool:
+def were_left_behind(loop: internals.Loop, steps: Sequence[str]) -> bool:
     """Whether the thread's history shows that none of these steps led to this run, as after a resubmit or a fork.
 
     Ids rise with time. So a step is left behind if the history goes from it, or from before it, straight to something

@@ -4,32 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from ..._guard.guard import Guard
 from ..._guard.judging import Judge
 from ..._guard.made_up import MadeUp, raw_inputs, records_in
 from ..._guard.options import Results
 from ..._guard.selectors import Where, of_context
-from ..._model.errors import GuardConfigError, InvalidKey
-from ..._model.keys import Absent, as_text
+from ..._model.errors import GuardConfigError, InvalidKey, LedgerError
+from ..._model.keys import PER_CALL, PER_TURN, Absent, as_text
 from ..._model.record import Kind
 from ..._model.recovery import Irreversible, Reversible
 from ..._model.secrets import without_secrets
+from ..._protocol.counting import note_result, place_call
 from ..._protocol.custody import CallWitness
 from ..._protocol.ops import Steps
 from ..._protocol.policy import Outcome, Visit
-from ..._protocol.turns import Turn, hold_for_doubts, note_success, origin_of
+from ..._protocol.turns import Turn, hold_for_doubts, note_success, or_reported, origin_of
+from ..._protocol.unanswered import Trail
 from .. import context, internals, misuse
 from ..replay import trace
 from ..replay.faithful import Faithful
 from . import messages
-from .caller import TURN, ToolCall
+from .caller import TURN, Running, ToolCall
 
 _NAME_THE_REQUEST = (
     "A dataclass does not say whether a default_factory made that value up, so this may be the same call or a new one. "
     "Say which with request=, as a function that gives a dict of the values that count."
 )
+
+
+class _Slot(NamedTuple):
+    """The entry that a call's turn has given it."""
+
+    turn: Turn
+    origin: str
+    told: str  # see `hold_for_doubts`
+    tag: str  # for its reply
+    note_result: Callable[[str], Steps[None]]
 
 
 class CallGuard(Guard):
@@ -59,7 +71,7 @@ class CallGuard(Guard):
         kind: Kind = "reversible_tool" if isinstance(recovery, Reversible) else "tool"
         super().__init__(name, kind, results, options)
         assert self.key is not None and self.request is not None
-        self.per_turn = self.key.per_turn
+        self.per_turn, self.per_call = self.key.in_turn is PER_TURN, self.key.in_turn is PER_CALL
         self.judge = Judge(self.name, options.get("judge"))
         for argument, selector in (("key", self.key), ("request", self.request)):
             if unknown := [field for field in selector.fields if field not in arguments]:
@@ -83,37 +95,83 @@ class CallGuard(Guard):
         assert self.key is not None
         if call.outer:
             call.outer.roster.meet(self)
+        (running := call.running or Running()).has_arrived = True
         self.note_arrival(where := context.where(), starts_its_task=call.runtime is not None)
         parts = self.key.parts(keyed, where)
         request, whole = picked
         made_up = MadeUp(request, raw_inputs(keyed, call.given) if isinstance(call.given, Mapping) else {})
         # A model in the state keeps its values from run to run, and after a checkpoint it says that they were given.
         lasting = _records_in_state() if made_up.surely else ()
-        if self.per_turn:
-            turn = self._turn(call, parts, where, made_up.fingerprint(lasting=lasting, perhaps=True) or whole)
-            origin = yield from origin_of(turn, partial(call.find_reply, turn.latest), _may_be_one_turn(call, turn))
-            parts = turn.parts(origin)
+        label, slot = self.label(keyed), None
+        if self.key.in_turn:
+            fingerprint = made_up.fingerprint(lasting=lasting, perhaps=True) or whole
+            find = self._slot_in_turn if self.per_turn else self._slot_of_call
+            slot = yield from find(call, parts, where, fingerprint)
+            parts = slot.turn.parts(slot.origin)
             if not self._names_request and (message := call.message):
-                yield from hold_for_doubts(turn, origin, message)
+                around, told_late = (call.outer.calls, call.outer.told_late) if call.outer else ((), ())
+                path = [*around, (message, call.id or "")]
+                yield from hold_for_doubts(slot.turn, slot.origin, slot.told, path, label, told_late)
         visit = self.visit(parts, where)
         self.note_caller(visit, call, keyed, where, self._identity[0])
+        visit.call_label = label if visit.is_for_model else None
         visit.request, visit.secrets = without_secrets(request, is_named=self._names_request)
         if self._names_request:  # an error may quote any argument
             visit.secrets = [*visit.secrets, *without_secrets(dict(keyed), is_named=False)[1]]
         visit.fingerprint = made_up.fingerprint() or whole
         visit.shown_as = made_up.fingerprint(lasting=lasting) or whole
-        if self.per_turn and made_up.perhaps:
+        if slot and made_up.perhaps:
             visit.advice = _NAME_THE_REQUEST
         if self.follow_ups or call.outer:  # a rollback says what stands, too
-            label, is_reversible = self.label(keyed, call.id), bool(self.follow_ups)
-            visit.witness = CallWitness(call.caller(where.thread_id), visit.id, label, is_reversible=is_reversible)
+            visit.witness = self._witness(call, visit, keyed, where)
+        running.visit, running.how = visit, None
         outcome = yield from misuse.checked(
-            self.policy, self._identity, (self.policy.ledger, visit.id), fill_in(visit).run()
+            self.policy, self._identity, (self.policy.ledger(), visit.id), fill_in(visit).run()
         )
-        if self.per_turn and outcome.how != "refused":
-            yield from note_success(turn, origin, outcome.key or "", call.id or "", call.delivery())
-            call.tag = turn.latest
+        running.how = outcome.how
+        if slot and outcome.how != "refused":
+            yield from slot.note_result(outcome.key or "")
+            call.tag = slot.tag
         return outcome
+
+    def _witness(self, call: ToolCall, visit: Visit, keyed: Mapping[str, Any], where: Where) -> CallWitness:
+        caller, outer = call.caller(where.thread_id), call.outer
+        if self.per_call and not (self.follow_ups or (outer and outer.roster.rolls_back)):
+            caller = caller._replace(turn=None)  # nothing would read the turn's journal, which grows with each call
+        labels = dict.fromkeys(outer.calls, self.label(keyed)) if outer and outer.has_thread else {}
+        if labels and outer and call.running:
+            labels[outer.calls[-1]] = ""
+        trail = Trail(caller.thread, labels, visit)
+        return CallWitness(caller, visit.id, self.label(keyed, call.id), trail, is_reversible=bool(self.follow_ups))
+
+    def _slot_in_turn(self, call: ToolCall, parts: tuple[str, ...], where: Where, fingerprint: str) -> Steps[_Slot]:
+        turn = self._turn(call, parts, where, fingerprint)
+        origin = yield from origin_of(turn, partial(call.find_reply, turn.latest), _may_be_one_turn(call, turn))
+
+        def note(key: str) -> Steps[None]:
+            return or_reported(self.name, note_success(turn, origin, key, call.id or "", call.delivery()))
+
+        return _Slot(turn, origin, turn.told, turn.latest, note)
+
+    def _slot_of_call(self, call: ToolCall, parts: tuple[str, ...], where: Where, fingerprint: str) -> Steps[_Slot]:
+        if not (call.outer and (running := call.running) and (delivery := call.delivery())):
+            raise InvalidKey(
+                f"{self.name}: PER_CALL counts the calls of an agent's model, so nothing was done. List "
+                "GuardMiddleware() first in the middleware of the agent whose tool this is. Anywhere else, key it on "
+                "an argument, or on PER_TURN."
+            )
+        count = call.outer.counted
+        turn = Turn(self.name, (*parts, count.thread), count.turn, fingerprint)
+        at = yield from place_call(turn, count, delivery, call.was_heard)
+
+        def note(key: str) -> Steps[None]:
+            running.uncounted = None
+            try:
+                yield from note_result(at, count, key)
+            except LedgerError as error:
+                running.uncounted = error
+
+        return _Slot(at.turn, at.origin, at.told, at.turn.entry(at.origin), note)
 
     def note_caller(self, visit: Visit, call: ToolCall, keyed: Mapping[str, Any], where: Where, tool: str) -> None:
         """A model sees only what its own conversation has made, unless the key or the guard says otherwise."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import uuid
+from collections.abc import Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,9 +13,11 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 
 from ..._model.errors import InvalidKey
 from ..._model.keys import Absent, as_text, derive
+from ..._protocol.counting import Count
 from ..._protocol.journal import Caller
+from ..._protocol.policy import Visit
 from ..._protocol.turns import Delivery, Reply
-from .. import context
+from .. import context, internals
 from . import messages
 
 TURN = "guardednodes_turn"
@@ -54,6 +57,25 @@ def _digest(*ids: str) -> str:
     return derive(TURN, ids)[-12:]
 
 
+@dataclass
+class Running:
+    """One call in the hands of `GuardMiddleware`, and what that and the tool's guard tell each other of it."""
+
+    task: str | None = None
+    runtime: Any = None  # its `ToolRuntime`, which a `ToolNode` gives only to a tool that was made to take one
+    token: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    retries: int = -1  # before its first try
+    notes: dict[str, Any] = field(default_factory=dict)  # of the agents that this try runs
+    answered: BaseException | None = None  # an error that this try is making a reply of
+    has_arrived: bool = False  # at its guard, which may have stopped it short of any entry
+    visit: Visit | None = None  # the guard's last
+    how: str | None = None  # how that ended, if it gave a result
+    # Why the ledger could not count that result, so that the same request would be given it again. The middleware ends
+    # the run with this. Raised any further in, it could become a reply, on which the model would ask again.
+    uncounted: Exception | None = None
+    has_guard: bool = False  # the tool that is being run has one
+
+
 class Enclosing(NamedTuple):
     """What `GuardMiddleware` tells the tools, and the sub-agents, that run inside one of its calls."""
 
@@ -65,7 +87,10 @@ class Enclosing(NamedTuple):
     history: Sequence[BaseMessage]  # the outermost agent's
     hearing: Hearing | None  # the same, if it lasts from one turn to the next
     roster: Any  # its `meet` is given each guard that is about to run
-    answered: Callable[[BaseException], None]  # is given an error that the innermost call makes a reply of
+    told_late: Sequence[str]  # see `hold_for_doubts`
+    tool: str  # the innermost call's
+    counted: Count
+    running: Running  # the innermost call
 
 
 enclosing: ContextVar[Enclosing | None] = ContextVar("guardednodes_enclosing", default=None)
@@ -79,6 +104,21 @@ class ToolCall:
     tag: str | None = None  # set by the guard, for the reply to carry into the history
     injected: dict[str, Any] = field(default_factory=dict)
     outer: Enclosing | None = field(default_factory=enclosing.get)
+    handler: Any = None  # the tool's `handle_tool_error`
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """As they came."""
+        return self.given if isinstance(self.given, Mapping) else {}
+
+    @cached_property
+    def running(self) -> Running | None:
+        """If this is the very call that the middleware is seeing through, and not one inside that."""
+        if self.outer is None or self.id is None:
+            return None
+        info = internals.execution_info()
+        is_own = self.outer.calls[-1][1] == self.id and self.outer.running.task == (info and info.task_id)
+        return self.outer.running if is_own else None
 
     @cached_property
     def history(self) -> list[Any]:
@@ -122,8 +162,8 @@ class ToolCall:
         return call if message in ("", self.turn) else message
 
     def note_answered(self, error: BaseException) -> None:
-        if self.outer and self.outer.calls[-1] == self._ids:
-            self.outer.answered(error)
+        if self.running:
+            self.running.answered = error
 
     def caller(self, own_thread: str | None) -> Caller:
         calls = [*(self.outer.calls if self.outer else ()), *filter(None, [self._ids])]
@@ -147,6 +187,12 @@ class ToolCall:
 
     def follows_an_answer(self) -> bool:
         return messages.was_answered(convert_to_messages(self.history))
+
+    def was_heard(self, entry_id: str, delivery: Delivery) -> bool:
+        """For `PER_CALL`. A state that lasts knows of all but its oldest replies, and any other may know nothing."""
+        reply = self.find_reply(entry_id, delivery.turn, None, delivery)
+        has_memory = self.outer is not None and self.outer.hearing is not None
+        return reply is Reply.HEARD or (reply is Reply.UNKNOWN and has_memory)
 
     def find_reply(self, tag: str, turn: str, call_id: str | None, delivery: Delivery | None) -> Reply:
         """Whether a success that was returned in an earlier turn reached the model."""

@@ -23,6 +23,8 @@ _LANGCHAINS_OWN = (BaseTool, StructuredTool, Tool)
 
 
 class Inner:
+    checks_json = True  # so that a wrong type leaves no doubt. Where an error is an outcome, the tool itself can say.
+
     def __init__(self, given: object) -> None:
         self.tool = tool = _as_tool(given)
         _require_guardable(tool)
@@ -45,7 +47,7 @@ class Inner:
         found |= {name: value for name, value in kwargs.items() if name not in injected}
         if self._json_schema is None:
             return found, injected
-        if problems := self._json_schema.problems(found):
+        if self.checks_json and (problems := self._json_schema.problems(found)):
             raise BadArguments(f"{self.tool.name} can't take these arguments: {'; '.join(problems)}. Nothing was done.")
         return self._json_schema.defaults | found, injected
 

@@ -16,7 +16,8 @@ from ..._protocol.turns import Reply
 from .. import internals
 
 # Keys in a message's `response_metadata`.
-TAG = "guardednodes"  # of a reply that gave a `PER_TURN` success
+TAG = "guardednodes"  # of a reply that gave a `PER_TURN` or `PER_CALL` result
+RAISED = "guardednodes_raised"  # of a reply that stands for a handled error: the names of its classes
 NOTICE = "guardednodes_notice"  # of a human message in which the middleware speaks
 
 
@@ -39,9 +40,10 @@ def asking(messages: Sequence[Any], call_id: str | None) -> AIMessage | None:
 
 def replies_to(messages: Sequence[Any], message_id: str) -> dict[str, ToolMessage] | None:
     """By call id, or None if that AI message is not there."""
-    if not (since := list(dropwhile(lambda message: getattr(message, "id", None) != message_id, messages))):
+    at = next((n for n in reversed(range(len(messages))) if getattr(messages[n], "id", None) == message_id), None)
+    if at is None:
         return None
-    rest = takewhile(lambda message: not isinstance(message, AIMessage), since[1:])
+    rest = takewhile(lambda message: not isinstance(message, AIMessage), messages[at + 1 :])
     return {message.tool_call_id: message for message in rest if isinstance(message, ToolMessage)}
 
 
@@ -57,7 +59,12 @@ def _is_from_user(message: BaseMessage) -> bool:
 
 
 def turn_id(messages: Sequence[BaseMessage]) -> str | None:
-    return next((message.id for message in reversed(messages) if _is_from_user(message)), None)
+    return message.id if (message := last_from_user(messages)) else None
+
+
+def last_from_user(messages: Sequence[BaseMessage]) -> BaseMessage | None:
+    others = (message for message in reversed(messages) if type(message) not in (AIMessage, ToolMessage))  # for speed
+    return next((message for message in others if _is_from_user(message)), None)
 
 
 def was_answered(messages: Sequence[BaseMessage]) -> bool:
@@ -126,6 +133,12 @@ def _is_model(value: Any) -> bool:
 
 def has_command(result: Any) -> bool:
     return any(isinstance(item, Command) for item in (result if isinstance(result, list) else [result]))
+
+
+def has_more_than_messages(result: Any) -> bool:
+    """Whether a `Command` in it routes the run, or writes to a field that is no conversation."""
+    commands = [item for item in (result if isinstance(result, list) else [result]) if isinstance(item, Command)]
+    return any(it.goto or not isinstance(it.update, dict) or it.update.keys() - {"messages"} for it in commands)
 
 
 def with_lists(result: Any, change: Callable[[list[Any]], list[Any]]) -> Any:

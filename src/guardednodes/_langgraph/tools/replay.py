@@ -63,13 +63,13 @@ def replayed(content: Any, call_id: str, history: Sequence[Any], first_call: str
     """`content` is fresh from the ledger, so it may be changed."""
     reply = messages.reply_in(content, first_call)
     if not (reply or messages.has_command(content)):
-        return _noted(content)
+        return noted(content)
     first_call = reply.tool_call_id if reply else first_call
     asked = messages.asking(history, call_id)
 
     def answering(item: Any, old_id: str | None = first_call) -> Any:
         if isinstance(item, ToolMessage) and item.tool_call_id == old_id and id(item) not in answered:
-            item.tool_call_id, item.id, item.content = call_id, None, _noted(item.content)
+            item.tool_call_id, item.id, item.content = call_id, None, noted(item.content)
             answered.add(id(item))
         return item
 
@@ -122,10 +122,10 @@ def rendered(content: Any) -> Any:
         return str(content)
 
 
-def _noted(content: Any) -> Any:
+def noted(content: Any, note: str = ALREADY_DONE) -> Any:
     if isinstance(told := rendered(content), str) or not any(isinstance(block, dict) for block in told):
-        return f"{ALREADY_DONE} {told if isinstance(told, str) else json.dumps(told, ensure_ascii=False)}"
-    return [{"type": "text", "text": ALREADY_DONE}, *told]
+        return f"{note} {told if isinstance(told, str) else json.dumps(told, ensure_ascii=False)}"
+    return [{"type": "text", "text": note}, *told]
 
 
 def _is_block(item: Any) -> bool:

@@ -49,6 +49,13 @@ class GuardedTool(StandIn):
             raise _not_its_body(self.name, name)
         super().__setattr__(name, value)
 
+    def __getattr__(self, name: str) -> Any:
+        """Middleware may read the fields of the tool's own class."""
+        guard = vars(self).get("guard")
+        if guard and name not in _BODIES and name in type(guard.inner.tool).model_fields:
+            return getattr(guard.inner.tool, name)
+        return super().__getattr__(name)  # type: ignore[misc]
+
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         if replaced := [name for name in _BODIES if name in (update or ())]:
             raise _not_its_body(self.name, replaced[0])
@@ -66,13 +73,13 @@ class GuardedTool(StandIn):
         return self.original.get_input_schema(config)
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
+        with _calling(self, tool_input, kwargs.get("tool_call_id")) as (call, own_input):
             return tagged(super().run(own_input, *args, **kwargs), call.tag, call.id)
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         nested = _call.get(None) is not None
         busy = shared.busy if not nested and (shared := trace.running_task()) else set()
-        with _calling(tool_input, kwargs.get("tool_call_id")) as (call, own_input):
+        with _calling(self, tool_input, kwargs.get("tool_call_id")) as (call, own_input):
             busy.add(me := object())
             try:
                 return tagged(await super().arun(own_input, *args, **kwargs), call.tag, call.id)
@@ -119,7 +126,7 @@ def _not_its_body(tool: str, field: str) -> GuardConfigError:
 
 
 @contextlib.contextmanager
-def _calling(tool_input: Any, call_id: str | None) -> Iterator[tuple[ToolCall, Any]]:
+def _calling(tool: BaseTool, tool_input: Any, call_id: str | None) -> Iterator[tuple[ToolCall, Any]]:
     """Note which call this is, and give its input less the runtime that the guard asked for."""
     from langgraph.prebuilt import ToolRuntime
 
@@ -127,7 +134,11 @@ def _calling(tool_input: Any, call_id: str | None) -> Iterator[tuple[ToolCall, A
     if isinstance(tool_input, dict):
         runtime = next((value for value in tool_input.values() if isinstance(value, ToolRuntime)), None)
         tool_input = {name: value for name, value in tool_input.items() if name != _RUNTIME_ARGUMENT}
-    call = ToolCall(call_id, tool_input if isinstance(tool_input, dict) else (), runtime)
+    call = ToolCall(
+        call_id, tool_input if isinstance(tool_input, dict) else (), runtime, handler=tool.handle_tool_error
+    )
+    if running := call.running:
+        call.runtime, running.has_guard = runtime or running.runtime, True
     token = _call.set(call)
     try:
         yield call, tool_input

@@ -122,9 +122,9 @@ def _reversible(tools: Sequence[object]) -> list[ToolGuard]:
         assert guard.key is not None
         if not guard.follow_ups:
             raise GuardConfigError(f"undo_tool: {guard.name} has no undo. Give it recovery=Reversible(...).")
-        if guard.per_turn or guard.key.function:
+        if (scope := guard.key.in_turn) or guard.key.function:
             raise GuardConfigError(
-                f"undo_tool: {guard.name} is keyed on {'PER_TURN' if guard.per_turn else 'a function'}, so a model "
+                f"undo_tool: {guard.name} is keyed on {scope.name if scope else 'a function'}, so a model "
                 "could not say which effect it means. Give it a business key: the names of its arguments."
             )
         if guards.setdefault(guard.name, guard) is not guard:
