@@ -45,6 +45,10 @@ class NeedsAPerson(RuntimeError):
     """The model gives up on a doubt. No retry policy takes this."""
 
 
+class Held(RuntimeError):
+    """The model gives up on a call that another's doubt keeps holding. A sub-agent can't make its caller ask again."""
+
+
 def generate_chat(seed):
     rng = random.Random(f"chat {seed}")
 
@@ -216,6 +220,8 @@ class Agents(Builder):
             if left := {f"{m}.{n}": call for n, call in enumerate(message.calls) if f"{m}.{n}" not in told}:
                 if replies and self.ledger and next(self.ledger.entries(status="in_doubt"), None):
                     raise NeedsAPerson
+                if sum("in other words" in it.text for it in replies) > MOST_RUNS // 4:
+                    raise Held
                 return AIMessage("", tool_calls=[self._call(place, call) for place, call in left.items()])
         return AIMessage(" ".join(["told", *(it for found in told.values() for it in found)]))
 
@@ -244,7 +250,7 @@ class ChatPlay(Play):
             for move in ("resubmit", *self.program.then):
                 ending = self._move(Ending(), move)
                 while ending.error or ending.questions:
-                    if ending.error not in ("", "Stopped", "NeedsAPerson", "Refused", "killed"):
+                    if ending.error not in ("", "Stopped", "NeedsAPerson", "Held", "Refused", "killed"):
                         raise Difference(f"error {ending.error}", ending.text)
                     ending = self._move(ending, self.moves.pop(0) if self.moves else "resume")
                 if (found := self.world.effects()) != self.plain.effects():
@@ -266,6 +272,9 @@ class ChatPlay(Play):
                 break
             steps += [step] * bool(step.next)
         is_saved = steps and history[0].tasks and not (ending.error == "killed" and self.program.durability == "exit")
+        if ending.error == "Held" and not self.world.rows("fault"):
+            raise Difference("needless hold")
+        move = "resubmit" if ending.error == "Held" else move
         if move == "try again" and steps and self.program.place in ("root", "node"):
             self._message = HumanMessage(AGAIN, id=f"again {self._runs}")
         elif move == "fork" and steps:
