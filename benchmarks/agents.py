@@ -6,6 +6,7 @@ import statistics
 import time
 import uuid
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,13 +24,15 @@ from guardednodes.agents import GuardMiddleware
 from .measures import Section
 from .timing import Effort, Figure, at_most, table
 
-WINDOW = 10  # the calls that are timed, at the end of each length
+WINDOW = 30  # the calls that are timed, after each length
+REPEATS, TURNS = "identical calls in a turn", "turns on a thread"
 
 
 class Model(BaseChatModel):
-    """It makes so many calls in a turn, one in each message. Every other one runs the tests again."""
+    """It makes so many calls in a turn, one in each message."""
 
     calls: int
+    repeats: bool
     made: int = 0
 
     @property
@@ -41,7 +44,7 @@ class Model(BaseChatModel):
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         self.made = 1 if isinstance(messages[-1], HumanMessage) else self.made + 1
-        command = "test" if self.made % 2 else f"edit {self.made}"
+        command = "test" if self.repeats else f"edit {self.made}"
         calls = [{"name": "sh", "args": {"command": command}, "id": uuid.uuid4().hex}] * (self.made <= self.calls)
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
 
@@ -76,10 +79,10 @@ class LatestOnly(InMemorySaver):
         return super().put(config, checkpoint, metadata, checkpoint["channel_versions"])
 
 
-def calls_of(middleware: list[Any], calls: int, turns: int) -> Iterator[tuple[float, float]]:
+def calls_of(middleware: list[Any], calls: int, turns: int, repeats: bool) -> Iterator[tuple[float, float]]:
     """For each call, the time that it took in all, and the part of that in its model call and its tool call."""
     watch, saver = Stopwatch(), LatestOnly() if turns > 1 else None
-    agent = create_agent(Model(calls=calls), [sh], middleware=[watch, *middleware], checkpointer=saver)
+    agent = create_agent(Model(calls=calls, repeats=repeats), [sh], middleware=[watch, *middleware], checkpointer=saver)
     config: Any = {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10 * calls + 10}
     for _ in range(turns):
         began, watch.spent = time.perf_counter(), 0.0
@@ -92,17 +95,24 @@ def calls_of(middleware: list[Any], calls: int, turns: int) -> Iterator[tuple[fl
             yield time.perf_counter() - began, watch.spent
 
 
+def after(size: int, what: str, guard: GuardMiddleware) -> Iterator[tuple[float, float]]:
+    """Once there have been so many: each next call's time unguarded, and what the guard adds to it."""
+    shape = (1, size + WINDOW) if what == TURNS else (size + WINDOW, 1)
+    arms = [calls_of(middleware, *shape, what == REPEATS) for middleware in ([], [guard])]
+    times = ((whole, guarded - inside) for (whole, inside), (_, guarded) in zip(*arms, strict=True))
+    next(islice(times, size - 1, None))
+    return times
+
+
 def agents(folder: Path, effort: Effort) -> Section:
-    sizes, rounds = ((10, 100, 1000), 3) if effort.rounds > 2 else ((10, 20), 1)
-    ledger, rows, verdicts = open_ledger(folder / "agents.db"), [], []
-    for what, shape in {"calls in a turn": (sizes[-1], 1), "turns on a thread": (1, sizes[-1])}.items():
-        times: dict[int, list[tuple[float, float, float]]] = {size: [] for size in sizes}
-        for _ in range(rounds):
-            arms = zip(calls_of([], *shape), calls_of([GuardMiddleware(ledger=ledger)], *shape), strict=True)
-            for number, ((whole, inside), (_, guarded)) in enumerate(arms, 1):
-                for size in [size for size in sizes if size - WINDOW < number <= size]:
-                    times[size].append((whole, inside, guarded - inside))
-        figures = {size: [Figure(*statistics.quantiles(it)) for it in zip(*times[size], strict=True)] for size in sizes}
-        rows += [[f"{size:,} {what}", figures[size][0].micros(), figures[size][2].micros()] for size in sizes]
-        verdicts.append(at_most(f"the one line, as {what} grow", 1.25, figures[sizes[-1]][2], figures[sizes[0]][2]))
+    sizes = (10, 100, 1000) if effort.rounds > 2 else (10, 20)
+    guard, rows, verdicts = GuardMiddleware(ledger=open_ledger(folder / "agents.db")), [], []
+    for what in ("different calls in a turn", REPEATS, TURNS):
+        interleaved = list(zip(*(after(size, what, guard) for size in sizes), strict=True))
+        added = []
+        for size, times in zip(sizes, zip(*interleaved, strict=True), strict=True):
+            unguarded, adds = (Figure(*statistics.quantiles(it)) for it in zip(*times, strict=True))
+            rows.append([f"after {size:,} {what}", unguarded.micros(), adds.micros()])
+            added.append(adds)
+        verdicts.append(at_most(f"the one line, as {what} grow", 1.25, added[-1], added[0]))
     return table(["one tool call, µs", "an unguarded agent", "what the one line adds"], rows), verdicts

@@ -173,10 +173,10 @@ def test_a_result_that_the_ledger_could_not_count_ends_the_run_whatever_later_mi
     assert outcomes(chat.run()) == ["replayed", "acted"]
 
 
-def delegating(chat, *later, runs=1, config=None):
+def delegating(chat, *later, runs=1, config=None, inside=()):
     """An agent whose tool runs a sub-agent. One middleware serves both."""
     guard = GuardMiddleware(ledger=chat.ledger, unguarded=["task"])
-    helper = create_agent(chat.model, [chat.shell()], middleware=[guard])
+    helper = create_agent(chat.model, [chat.shell()], middleware=[guard, *inside])
 
     def task(todo: str):
         return [chat.mode.invoke(helper, {"messages": todo}, config)["messages"][-1].text for _ in range(runs)]
@@ -200,6 +200,15 @@ def test_a_tool_that_runs_a_sub_agent_twice_and_is_retried(config, chat):
     delegating(chat, ToolRetryMiddleware(initial_delay=0), StopsOnce(), runs=2, config=config)
     (reply,) = chat.say(task("test"))
     assert chat.far.effects == ["test"] * 2 and "rcpt-1" in reply.text and "rcpt-2" in reply.text
+
+
+def test_a_model_that_delegates_again_after_its_sub_agent_failed_goes_on_with_that_run(chat):
+    delegating(chat, ToolRetryMiddleware(max_retries=0), inside=[StopsOnce()])
+    failed, again = chat.say(task("pay", "ship"), task("pay", "ship"), id="m1")
+    assert "InterruptedError" in failed.text and "rcpt-1" in again.text
+    chat.saver.delete_thread(thread()["configurable"]["thread_id"])
+    assert "rcpt-2" in chat.say(task("pay", "ship"), id="m1")[0].text
+    assert chat.far.effects == ["pay", "ship"]
 
 
 def test_a_new_run_of_a_sub_agent_meets_the_last_ones_doubt(chat):

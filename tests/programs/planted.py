@@ -2,6 +2,7 @@
 
 from guardednodes._guard import selectors
 from guardednodes._langgraph import flag_owner, internals, misuse, node_guard, tries
+from guardednodes._langgraph.agents import late, lines, nesting, pin, turn
 from guardednodes._langgraph.replay import alone, faithful, once, positions, trace
 from guardednodes._langgraph.resume import plain, position, settings
 from guardednodes._protocol import attempt, policy, reports, visit
@@ -71,4 +72,17 @@ CHECKS = {
     "two functions with one name are refused": (misuse.checked, "if id is not None and", "if False and", 6),
     "a result is its owner's": (policy.Visit.may_see, "self.own_threads is None", "True", 7),
     "a younger ledger stops a resume": (visit._require_older_ledger, "if is_younger and", "if False and", 8),
+}
+
+CHATS = {
+    "twins are two effects": (lines.asker, "return Order.BESIDE", "return Order.APART", 11),
+    "a line remembers its messages": (pin.Pin.going_on, "[self.spoken, *new]", "new", 2),
+    "a stopped call gets a reply": (late.answer, "missing.append(reply)", "pass", 2),
+    "a late reply in its own turn is read": (late.answer, "has_result and is_own_turn", "False", 41),
+    "one in a new turn is not yet read": (late.answer, "has_result and is_own_turn", "has_result", 11),
+    "a turn's end reads its replies": (turn.AgentTurn.end, "if spoken else ()", "if False else ()", 32),
+    "a node's two runs count apart": (nesting.asker, "if other.number != mine.number", "if False", 17),
+    "a loop's runs count apart": (nesting.asker, "is_same_run or led_here(other, its_input, depth)", "False", 7),
+    "a resumed loop's runs count apart": (nesting.asker, " or led_here(other, its_input, depth)", "", 20),
+    "a fork's run is the same run": (nesting.asker, " and not were_left_behind(loop, [other.checkpoint])", "", 7),
 }

@@ -8,7 +8,7 @@ from .chats import generate_chat
 from .check import check
 from .generate import generate
 from .mistakes import generate_mistake
-from .planted import CHECKS, RULES
+from .planted import CHATS, CHECKS, RULES
 from .play import Difference
 from .shrink import difference_in, report, shrink
 from .spec import Both, Effect, Guarded, InTask, Plain, Program, Sub
@@ -26,10 +26,10 @@ def test_programs_from_fixed_seeds(make, first):
             pytest.fail(report(seed, *shrink(program, difference)), pytrace=False)
 
 
-@pytest.mark.parametrize("rule", RULES | CHECKS)
+@pytest.mark.parametrize("rule", RULES | CHECKS | CHATS)
 def test_a_program_differs_without_this_rule(rule, monkeypatch):
-    *edit, seed = (RULES | CHECKS)[rule]
-    make = generate if rule in RULES else generate_mistake
+    *edit, seed = (RULES | CHECKS | CHATS)[rule]
+    make = generate if rule in RULES else generate_mistake if rule in CHECKS else generate_chat
     check(program := make(seed) if isinstance(seed, int) else seed)
     plant(monkeypatch, *edit)
     assert difference_in(program, tries=10)
