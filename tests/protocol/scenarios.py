@@ -322,6 +322,14 @@ def one_call_is_run_twice(shop):
     return Cast([CallsJob(shell(shop), (1, 1))] * 2)
 
 
+@scenario(DEDUPING[1:], faults=OF_LEDGER)
+def a_frozen_call_is_told_a_result_that_was_replaced(shop):
+    guard, waits = shell(shop), (settler(shop), WHILE)
+    refused = (CallsJob(guard, (1,), delivery=2), REFUSED, STEP, STEP, "pause")
+    under_a_new_key = [*[waits] * 3, (CallsJob(guard, (1,), delivery=3), REPLY_LOST)]
+    return Cast([], given=[frozen(CallsJob(guard, (1, 1))), waits, waits, refused, *under_a_new_key])
+
+
 @scenario(FAR_ENDS)
 def a_call_comes_again_in_later_turns(shop):
     first = CallsJob(guard := shell(shop), (1,), turn=1)

@@ -119,6 +119,12 @@ PLANTED = {
         "twins_are_redelivered[plain]",
         "no false done",
     ),
+    "a frozen call's result counts as the last that was told": (
+        counting.note_result,
+        (" and seen.records[id].key == key", ""),
+        "a_frozen_call_is_told_a_result_that_was_replaced[dedupes+looks_up]",
+        "progress",
+    ),
     "a later turn joins nothing": (
         counting._sift,
         ("joinable.append(at)", "pass"),

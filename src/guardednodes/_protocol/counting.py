@@ -135,9 +135,9 @@ def place_call(
 def note_result(placed: Placed, count: Count, key: str) -> Steps[None]:
     """The model is about to be given the entry's result, so its next identical request is a new effect."""
     turn, origin, own = placed
-    me = count.own.id
+    me, id = count.own.id, turn.entry(origin)
     while True:
-        seen: Seen = yield Read(marks=[own, _unread_id(turn)])
+        seen: Seen = yield Read([id], [own, _unread_id(turn), placed.told], payloads=False)
         slots, unread = _slots_in(seen, own), _unread_in(seen, turn)
         for slot in slots:
             if me in slot.askers:
@@ -145,7 +145,9 @@ def note_result(placed: Placed, count: Count, key: str) -> Steps[None]:
         if origin in unread and unread[origin].asker == me:
             unread[origin] = unread[origin]._replace(state=CALL.after(unread[origin].state, Event.ANSWERED))
         marks = [replacing(seen, own, slots, count.thread), replacing(seen, _unread_id(turn), unread, count.thread)]
-        if (yield Write("mark", marks=[*marks, Mark(placed.told, key, count.thread)])) is not None:
+        if id in seen.records and seen.records[id].key == key:  # one that was frozen may have an earlier key's result
+            marks.append(Mark(placed.told, key, count.thread, is_conditional=True, old=seen.marks.get(placed.told)))
+        if (yield Write("mark", marks=marks)) is not None:
             return
 
 
