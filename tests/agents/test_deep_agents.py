@@ -85,7 +85,7 @@ def test_check_graph_finds_a_sub_agent_that_was_not_given_the_line_and_no_fault_
 @pytest.mark.timeout(900)
 def test_it_passes_crash_test():
     def build(folder, saver):
-        return deep_agent(folder, SQLiteLedger(folder / "effects.db"), saver)
+        return deep_agent(folder, SQLiteLedger(folder / "effects.db"), saver, model=Obedient(persists=True))
 
     report = crash_test(build, {"messages": [HumanMessage(script(*JOB), id="m1")]}, observe=files, expect=DONE)
     report.assert_ok()

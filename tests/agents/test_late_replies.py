@@ -1,6 +1,7 @@
 """A call that a stopped run left with no reply gets a true one when the user writes again."""
 
 import operator
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -10,12 +11,13 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.types import Command, interrupt
-from support.chat import StopsOnce, outcomes, script
+from support.chat import Obedient, StopsOnce, outcomes, script
 from support.modes import thread
 from support.processes import die, run_until_killed
 
 from guardednodes import PER_CALL, PER_TURN, Applied, guarded_tool
 from guardednodes.agents import GuardMiddleware
+from guardednodes.testing import crash_test
 
 
 def stop(chat, *messages, error=InterruptedError, **options):
@@ -171,3 +173,15 @@ def test_it_never_gives_what_another_conversation_has_since_made(chat):
     chat.say("book", config=thread("another user's"))
     (reply,) = chat.say()
     assert "rcpt" not in reply.text and reply.status == "error"
+
+
+def test_crash_test_knows_that_a_late_reply_told_of_a_doubt(ledger):
+    def sh(command: str):
+        """Run it."""
+        Path(command).touch()
+
+    agent = create_agent(Obedient(), [sh], middleware=[GuardMiddleware(ledger=ledger)])
+    given = {"messages": [HumanMessage(script("paid"), id="m1")]}
+    only = "redelivery @ tool.sh intent #1"
+    report = crash_test(agent, given, observe=lambda folder: (folder / "paid").exists(), only=only)
+    assert [case.outcome for case in report.cases] == ["stopped in doubt"]

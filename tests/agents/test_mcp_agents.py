@@ -89,8 +89,8 @@ def test_it_passes_crash_test(tmp_path):
 
     def build(folder, saver):
         guard = GuardMiddleware(ledger=SQLiteLedger(folder / "effects.db"))
-        return create_agent(Obedient(), tools, middleware=[guard], checkpointer=saver)
+        return create_agent(Obedient(persists=True), tools, middleware=[guard], checkpointer=saver)
 
     given = {"messages": [HumanMessage(script(act("review"), act("review")), id="m1")]}
     world = {"observe": lambda folder: books(tmp_path), "reset": lambda: (tmp_path / "books").write_text("")}
-    crash_test(build, given, **world, expect=["review"] * 2).assert_ok()
+    crash_test(build, given, **world, expect=["review"] * 2, second_faults=3).assert_ok()

@@ -27,6 +27,7 @@ class Obedient(BaseChatModel):
     """It writes the next message of the last script, and then repeats the replies that it got."""
 
     call_id: str | None = None  # if all its calls have the same
+    persists: bool = False  # it asks again for a call that a stopped run left with no result
     heard: list = []  # noqa: RUF012
     _llm_type = property(lambda self: "obedient")
 
@@ -37,7 +38,9 @@ class Obedient(BaseChatModel):
         self.heard.append(messages)
         start = max(n for n, it in enumerate(messages) if isinstance(it, HumanMessage))
         turn, todo = messages[start:], json.loads(messages[start].text)
-        calls = [*todo, []][min(len(todo), sum(isinstance(it, AIMessage) for it in turn))]
+        errors = [it.text for it in turn if it.type == "tool" and it.status == "error"] if self.persists else []
+        undone = sum("The run stopped" in it or "did not complete" in it for it in errors)  # the second is deepagents'
+        calls = [*todo, []][min(len(todo), sum(isinstance(it, AIMessage) for it in turn) - undone)]
         calls = [{"name": name, "args": args, "id": self.call_id or uuid.uuid4().hex} for name, args in calls]
         text = "" if calls else " | ".join(it.text for it in turn if it.type == "tool")
         return ChatResult(generations=[ChatGeneration(message=AIMessage(text, tool_calls=calls))])

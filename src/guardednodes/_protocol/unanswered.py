@@ -7,6 +7,7 @@ their intents, so a call with no trail has sent nothing.
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from .._model.predicates import has_other_request, is_anothers, rests_on_word
 from .._model.record import Record
 from .._model.views import shown_status
 from .journal import replacing
-from .ops import Read, Seen, Steps, Write
+from .ops import Read, Seen, Steps, Write, report
 from .policy import Visit
 
 _KEPT = 16
@@ -63,7 +64,7 @@ def left_by(thread: str, message: str, calls: Collection[str]) -> Steps[dict[str
     if not trails:
         return {}
     seen: Seen = yield Read(list({id: None for trail in trails.values() for id in trail}))
-    return {
+    found = {
         call: [
             Left(it.label, record, "in_doubt" if rests_on_word(record) else shown_status(record, seen.gone.get(id)))
             for id, it in trail.items()
@@ -71,6 +72,9 @@ def left_by(thread: str, message: str, calls: Collection[str]) -> Steps[dict[str
         ]
         for call, trail in trails.items()
     }
+    for doubt in (it for entries in found.values() for it in entries if it.status == "in_doubt"):
+        yield report("in_doubt", doubt.record, logging.WARNING, "its run stopped before the call replied")
+    return found
 
 
 def is_in_doubt(visit: Visit) -> Steps[bool]:
