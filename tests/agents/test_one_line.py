@@ -12,6 +12,7 @@ from langchain.agents.middleware import (
     ShellToolMiddleware,
     ToolCallRequest,
     ToolRetryMiddleware,
+    after_model,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime
@@ -210,6 +211,16 @@ def test_an_agent_with_no_tools_is_routed_as_it_is_unguarded(mode, ledger):
     assert state["structured_response"] == Sure(is_sure=True)
     state = run([asks(call(name="ui"))], [{"name": "ui", "description": "The caller runs it.", "parameters": {}}])
     assert state["messages"][-1].tool_calls[0]["name"] == "ui"
+
+
+def test_later_middleware_sees_no_jump_where_such_an_agent_just_answers(mode, ledger):
+    seen = []
+    middleware = [
+        GuardMiddleware(ledger=ledger),
+        after_model(lambda state, runtime: seen.append(set(state)), name="look"),
+    ]
+    mode.invoke(create_agent(Model(messages=iter(["Hi."])), middleware=middleware), say())
+    assert seen and "jump_to" not in seen[0]
 
 
 def test_what_a_request_leaves_out_is_not_stored_in_a_report(chat, tmp_path):

@@ -29,4 +29,6 @@ def route_with_no_tools(request: ModelRequest[Any], response: ModelResponse[Any]
     if node is None or node.tools_by_name or len(internals.middleware_in(node)) > 1:
         return {}
     asks_again = request.response_format is not None and not isinstance(request.response_format, ProviderStrategy)
-    return {"jump_to": "model" if asks_again and response.structured_response is None else "end"}
+    if asks_again and response.structured_response is None:
+        return {"jump_to": "model"}
+    return {"jump_to": "end"} if any(getattr(it, "tool_calls", None) for it in response.result) else {}
