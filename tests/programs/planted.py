@@ -7,11 +7,17 @@ from guardednodes._langgraph.replay import alone, faithful, once, positions, tra
 from guardednodes._langgraph.resume import plain, position, settings
 from guardednodes._protocol import attempt, policy, reports, visit
 
-from .spec import Ask, Effect, Guarded, Program
+from .spec import Ask, Effect, Guarded, Plain, Program, Tools
 
 Positions, Trace, Faithful = positions.Positions, trace.Trace, faithful.Faithful
 
 RESUBMITTED = Program((Guarded(Effect("e", adds=True), router=(Ask("q"),)),), moves=("resubmit",))
+RESUBMITTED_UNSAVED = Program(
+    (Plain("n", steps=(Ask("q"),)), Tools("m", (Effect("e1", adds=True), Effect("e2")))),
+    durability="exit",
+    faults=(("e2", "dropped"),),
+    moves=("answer", "resubmit"),
+)
 
 RULES = {
     "a visit uses up its answers": (Positions._use_up, "max(self.was.answers, ", "max(0, ", 6),
@@ -41,6 +47,12 @@ RULES = {
     "a reducer gets an update once": (once.give, "if suspect :=", "if suspect := None and", 205),
     "one of two siblings gives it": (once.give, "if is_certain and", "if False and", 30),
     "a step that was left behind gave nothing": (once._may_have, "if keeps_own_state or", "if True or", RESUBMITTED),
+    "an input that was not saved leaves a step behind": (
+        internals.had_input_between,
+        "bool(taken > before)",
+        "False",
+        RESUBMITTED_UNSAVED,
+    ),
     "a Send's Flags are the graph's": (node_guard.NodeGuard.flag_in, "and internals.is_sent()", "and False", 132),
     "a mistyped answer is asked for again": (Trace._carry_out, "is_invalid_resume(error)", "False", 95),
     "a drain lets an effect end": (trace._with_late_drain, "control is None or", "True or", 154),

@@ -358,9 +358,10 @@ def test_an_update_that_changes_nothing_twice_is_replayed_in_every_turn(guard, l
     assert ([it.text for it in state["messages"]], far.effects) == (["1", "Charged.", "2", "3"], ["A"])
 
 
+@pytest.mark.parametrize("durability", ["sync", "exit"])
 @pytest.mark.parametrize("pauses", [False, True], ids=["at once", "after a pause"])
 def test_a_resubmit_of_a_step_that_never_ended_replays_though_its_input_has_changed_the_field(
-    pauses, guard, line, far, mode
+    pauses, durability, guard, line, far, mode
 ):
     charge, faults = guard(lambda state: {"log": ["charged"]}), [LookupError()]
 
@@ -374,10 +375,29 @@ def test_a_resubmit_of_a_step_that_never_ended_replays_though_its_input_has_chan
         return update
 
     graph = line(review, pay)
-    attempt(mode.invoke, graph, {**A, "log": ["in"]}, thread())
-    state = mode.invoke(graph, {**A, "log": ["in"]}, thread())
-    state = mode.invoke(graph, Command(resume=True), thread()) if pauses else state
+    attempt(mode.invoke, graph, {**A, "log": ["in"]}, thread(), durability=durability)
+    state = mode.invoke(graph, {**A, "log": ["in"]}, thread(), durability=durability)
+    state = mode.invoke(graph, Command(resume=True), thread(), durability=durability) if pauses else state
     assert (state["log"], far.effects) == (["in", "in", "charged"], ["A"])
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("fails", [False, True], ids=["at once", "on a resume"])
+def test_a_step_that_ended_is_not_taken_for_one_that_a_later_input_left_behind(fails, durability, guard, line, mode):
+    charge, faults = guard(lambda state: {"total": 10}), [LookupError()] * fails
+
+    def pay(state):
+        update = mode.call(charge, state)
+        if faults:
+            raise faults.pop()
+        return update
+
+    graph = line(lambda state: interrupt("Go on?") and None if state.get("total") else None, pay)
+    for input in [A, *[None] * fails, A]:
+        attempt(mode.invoke, graph, input, thread(), durability=durability)
+    with pytest.raises(StaleFlag):
+        mode.invoke(graph, Command(resume=True), thread(), durability=durability)
+    assert graph.get_state(thread()).values["total"] == 10
 
 
 def test_a_fork_from_before_the_effect_replays_and_one_from_after_it_does_not(guard, checkpointer, far, mode):

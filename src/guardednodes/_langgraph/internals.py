@@ -553,6 +553,13 @@ def has_steps_left(checkpoint: Mapping[str, Any]) -> bool:
     )
 
 
+def had_input_between(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> bool:
+    """Whether the later checkpoint has taken an input that came after the earlier one."""
+    before = earlier["channel_versions"].get("__start__")
+    taken = later["versions_seen"].get("__start__", {}).get("__start__")
+    return before is not None and taken is not None and bool(taken > before)
+
+
 def path_of(namespace: str) -> list[tuple[str, str]]:
     """The name and the id of each task that a namespace is inside. A `checkpointer=True` subgraph's has no ids."""
     parts = (part.partition(":") for part in namespace.split("|") if part and not part.isdecimal())

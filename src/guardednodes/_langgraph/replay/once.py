@@ -127,13 +127,21 @@ def were_left_behind(loop: internals.Loop, steps: Sequence[str]) -> bool:
     """
     is_resumed = loop.input is None or isinstance(loop.input, Command)
     at, then, later = loop.began_at, "resume" if is_resumed else "input", ""
+
+    def load(id: str) -> Any:
+        thread_id = str(loop.config["configurable"]["thread_id"])
+        return loop.checkpointer.get_tuple(
+            {"configurable": {"thread_id": thread_id, "checkpoint_id": id, "checkpoint_ns": ""}}
+        )
+
     try:
         for step in sorted(steps, reverse=True):
             while at > step:
-                address = {"thread_id": str(loop.config["configurable"]["thread_id"]), "checkpoint_id": at}
-                saved = loop.checkpointer.get_tuple({"configurable": {**address, "checkpoint_ns": ""}})
+                saved = load(at)
                 then, later = saved.metadata["source"], then
                 at = saved.parent_config["configurable"]["checkpoint_id"] if saved.parent_config else ""
+                if at == step and then == "loop" and internals.had_input_between(load(at).checkpoint, saved.checkpoint):
+                    then = "input"  # `durability="exit"` saves only the end of the run that it began
             is_edited = then == "update" and later in ("resume", "loop")  # one as END ends the step, and needs an input
             if not (then in ("input", "fork") or is_edited or (then in ("update", "resume") and at < step)):
                 return False
