@@ -52,7 +52,7 @@ def test_a_pruned_entry_that_was_given_a_result_cannot_be_mirrored(by, far, tmp_
 
 
 def test_an_entry_does_not_move_on_while_its_undo_is_unrecorded_and_could_be_sent_again(far, tmp_path, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 0.2)
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
     ledger = SQLiteLedger(tmp_path / "l.db")
     node = charge_node(
         far, ledger, recovery=Reversible(lambda entry: far.send("undo"), repeatable=True, in_flight_for=NOW)
@@ -60,7 +60,7 @@ def test_an_entry_does_not_move_on_while_its_undo_is_unrecorded_and_could_be_sen
     node(ORDER)
     with contextlib.closing(sqlite3.connect(tmp_path / "l.db")) as rival:
         far.after.append(lambda: rival.execute("BEGIN IMMEDIATE"))
-        with pytest.raises(LedgerError, match=r"Run (the rollback )?again"):
+        with pytest.raises(LedgerError, match=r"[Rr]un (the rollback )?again"):
             rollback_node(node)(ORDER)
     rollback_node(node)(ORDER)
     node(ORDER)

@@ -198,7 +198,7 @@ class Builder:
         texts = []
         for step in steps:
             texts.append((yield from self._step(step, step.name + item, item)))
-        return f"({' '.join(texts)})"
+        return f"<{' '.join(texts)}>"  # not parentheses, with which the guard names a call
 
     def _step(self, step, name, item):
         if isinstance(step, Ask):

@@ -204,8 +204,8 @@ class MistakenPlay(Play):
         return super()._sent(name, key) or self.world.sent_under(name + job.removeprefix("job "))
 
     def _compare(self, thread):
-        shown = repr(self.state(thread).values).replace(f"{self.of}()", "")  # which names the call, and is no receipt
-        if self.kind == "a tool for everyone" and thread.startswith("bob") and f"{self.of}(" in shown:
+        shown = repr(self.state(thread).values)
+        if self.kind == "a tool for everyone" and thread.startswith("bob") and f"{self.of}<" in shown:
             raise Difference("another's result", shown)
         told = {"a tool for everyone": "in another conversation", "a key that is too broad": "with another request"}
         if self.kind in told and told[self.kind] in shown:

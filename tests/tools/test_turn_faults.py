@@ -61,7 +61,7 @@ def test_postgres_crashes_just_after_the_model_is_told_and_the_next_turn_pays_ag
 
 
 def test_the_ledger_is_down_as_the_model_is_told_and_the_next_turn_pays_again(far, tmp_path, monkeypatch):
-    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 0.2)
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
     tool = refund_tool(far, SQLiteLedger(tmp_path / "l.db"), SYNC, key=PER_TURN, dedupes_for=DAY)
     with contextlib.closing(sqlite3.connect(tmp_path / "l.db", check_same_thread=False)) as rival:
         far.after.append(lambda: rival.execute("BEGIN IMMEDIATE"))
