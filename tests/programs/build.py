@@ -398,7 +398,7 @@ class Builder:
         self._die_if_due(node.effect)
         text = yield from self.steps(node.router, item := state.get("item", ""))
         right = [it.name + item for it in node.router if type(it) is Draft]
-        if any(name not in text.strip("()").split() for name in right):
+        if any(name not in text.strip("<>").split() for name in right):
             self.world.note("wrong", f"the router of {node.name} got {text}")
         return after or END
 
