@@ -1,6 +1,7 @@
 """A sandbox runs guards with their production arguments, and keeps them off the production ledger."""
 
 import contextlib
+import gc
 import os
 import queue
 import socket
@@ -74,6 +75,26 @@ def test_each_sandbox_is_a_fresh_ledger_and_the_real_one_serves_outside(far, led
     assert (far.effects, only(ledger).status) == (["A"] * 4, "done")
     with pytest.raises(GuardConfigError, match="sandbox has ended"):
         list(box.ledger.entries())
+
+
+@pytest.mark.parametrize("kit", ["sandbox", "crash_test"])
+def test_a_long_suite_does_not_run_out_of_descriptors(kit, far, production):
+    graph = chain(charge_node(far, production))
+
+    def use():
+        if kit == "crash_test":
+            testing.crash_test(graph, ORDER, observe=lambda _: [], only="kill after @ shop.charge effect #1")
+            return
+        with testing.sandbox():
+            graph.invoke(ORDER)
+
+    use()
+    gc.collect()
+    before = len(os.listdir("/dev/fd"))
+    for _ in range(8):
+        use()
+    gc.collect()
+    assert len(os.listdir("/dev/fd")) < before + 4
 
 
 def test_plans_and_rollbacks_that_were_built_before_it(far, production, mode):

@@ -73,29 +73,18 @@ class Throwaway(ForkAware):
         return cls(home)
 
     def __init__(self, home: Path) -> None:
-        self.home = home
-        self.require_open()
-        settings = json.loads((home / _SETTINGS).read_text())
-        database, self._schema, self._spared = settings["database"], settings["schema"], settings["spared"]
+        self.home, self._database = home, _Database(home)
+        self._spared, self._born = self._database.settings["spared"], self._database.settings["born"]
         self.clock = Clock(home / _CLOCK)
-        self.server = urls.parse(database) if is_url(database) else None
-        self._under = open_ledger(database, schema=self._schema)  # kept, since dropping it would close its store
-        self._database = _store_of(self._under._own)
-        self._born: float = settings["born"]
-        self._backdate(self._database)
+        self._backdate(self._database.store)
         self.ledger = _ItsLedger(self._backend(None, Payloads(None)))
         self._stand_ins: weakref.WeakKeyDictionary[Backend, Backend] = weakref.WeakKeyDictionary()
-        self._engines: dict[bool, Any] = {}
         self._lock = threading.RLock()
         super().__init__()
 
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self._lock = threading.RLock()
-
-    def require_open(self) -> None:
-        if not (self.home / _SETTINGS).exists():
-            raise GuardConfigError(ENDED)
 
     def standing_in_for(self, real: Backend) -> Backend:
         """Each ledger keeps its serializer, and `ledger` takes that of the last one met that has its own."""
@@ -115,7 +104,34 @@ class Throwaway(ForkAware):
         store.opening.named_at = store.opening.named_at and self._born
 
     def _backend(self, real: _SqlStore | None, codec: Payloads) -> Backend:
-        return _Backend(_Store(self._database, self, real), self.clock, codec)
+        return _Backend(_Store(self._database, real), self.clock, codec)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class _Database(ForkAware):
+    """Where a throwaway's entries are. It must not refer to a backend, or that one's finalizer keeps both alive."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.require_open()
+        self.settings = json.loads((home / _SETTINGS).read_text())
+        database, self._schema = self.settings["database"], self.settings["schema"]
+        self.server = urls.parse(database) if is_url(database) else None
+        self._under = open_ledger(database, schema=self._schema)  # kept, since dropping it would close its store
+        self.store = _store_of(self._under._own)
+        self._engines: dict[bool, Any] = {}
+        self._lock = threading.RLock()
+        super().__init__()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._lock = threading.RLock()
+
+    def require_open(self) -> None:
+        if not (self.home / _SETTINGS).exists():
+            raise GuardConfigError(ENDED)
 
     def engine_like(self, engine: Any) -> Any:
         """The program's own engine leads to the real ledger's database, so it is never used."""
@@ -127,14 +143,14 @@ class Throwaway(ForkAware):
                 make: Any = sqlalchemy.create_engine
                 if is_async:
                     from sqlalchemy.ext.asyncio import create_async_engine as make
-                file = sqlalchemy.URL.create("sqlite", database=self._database.where)
+                file = sqlalchemy.URL.create("sqlite", database=self.store.where)
                 url = "postgresql+psycopg://" if self.server else file
                 self._engines[is_async] = make(url, connect_args=self.server or {}, poolclass=sqlalchemy.NullPool)
             return self._engines[is_async]
 
     def close(self) -> None:
         (self.home / _SETTINGS).unlink()
-        self._database.close()
+        self.store.close()
         if self.server:
             import psycopg
 
@@ -181,20 +197,21 @@ class _Backend(Backend):
 class _Store:
     """The throwaway's, for as long as that lasts."""
 
-    def __init__(self, store: _SqlStore, box: Throwaway, real: _SqlStore | None) -> None:
+    def __init__(self, database: _Database, real: _SqlStore | None) -> None:
+        store = database.store
         self.where, self.concurrency = store.where, store.concurrency
-        self._store, self._box, self._is_alike = store, box, real is None or type(real) is type(store)
+        self._store, self._database, self._is_alike = store, database, real is None or type(real) is type(store)
 
     def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:
-        self._box.require_open()
+        self._database.require_open()
         return self._store.read(ids, marks, attempt, payloads=payloads)
 
     def commit(self, commits: Sequence[Commit], attempt: Try) -> list[Outcome]:
-        self._box.require_open()
+        self._database.require_open()
         return self._store.commit(commits, attempt)
 
     def scan(self, index: Index, after: Head | None, limit: int, attempt: Try) -> list[Head]:
-        self._box.require_open()
+        self._database.require_open()
         return self._store.scan(index, after, limit, attempt)
 
     def close(self) -> None:
@@ -205,12 +222,12 @@ class _Store:
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
         """An engine's SQL suits either database. A driver's own connection does not."""
-        if (source is True and not self._is_alike) or (is_async and not self._box.server):
-            needs = "a SQLite file" if self._box.server else "the URL of a Postgres for tests"
+        if (source is True and not self._is_alike) or (is_async and not self._database.server):
+            needs = "a SQLite file" if self._database.server else "the URL of a Postgres for tests"
             return f"to stand in for its ledger's database, sandbox or crash_test needs {needs}, as database=."
         return None
 
     async def transact(self, source: object, work: Callable[[Session], Awaitable[T]], *, is_async: bool) -> T:
-        self._box.require_open()
-        source = source if source is True else self._box.engine_like(source)
+        self._database.require_open()
+        source = source if source is True else self._database.engine_like(source)
         return await self._store.transact(source, work, is_async=is_async)
