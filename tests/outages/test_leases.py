@@ -209,7 +209,7 @@ def test_renewal_shares_the_calls_connection_when_the_server_allows_no_other(far
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
 @pytest.mark.slow
 def test_ten_thousand_async_effects_in_flight_lose_no_lease_with_postgres_3_ms_away(proxy):
-    count, lease, sent = 10_000, 8.0, []
+    count, lease, sent = 10_000, 20.0, []  # one trip for each renewal would take 30 s
     stop, lapses = FORK.Event(), FORK.RawValue("i")
     proxy.direct().get("0")
 

@@ -141,6 +141,7 @@ class Proxy:
         self._pipe, theirs = FORK.Pipe()
         relay = _Relay((target.get("host", "127.0.0.1"), int(target.get("port", 5432))))
         self._process = start(lambda: _exact_loop().run_until_complete(relay.serve(theirs)))
+        theirs.close()  # so that a relay which has died is an error here, and no hang
         self.url = make_conninfo(url, host="127.0.0.1", port=self._pipe.recv(), sslmode="disable")
 
     def __getattr__(self, name):
