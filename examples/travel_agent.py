@@ -96,6 +96,8 @@ class RuleBasedModel(BaseChatModel):
         city = re.findall(r"trip to (\w+)", " ".join(messages[number].text for number in asked))[-1]
         steps = ["cancel_trip"] if "cancel" in messages[asked[-1]].text.lower() else [f"book_{it}" for it in KINDS]
         replies = [message for message in messages[asked[-1] :] if isinstance(message, ToolMessage)]
+        # A call that a crash cut short gets a reply that may say to make it again.
+        replies = [reply for reply in replies if reply.status != "error" or "call again" not in reply.text]
         if replies and replies[-1].status == "error":
             answer = AIMessage("Sorry, that did not work out.")
         elif len(replies) == len(steps):

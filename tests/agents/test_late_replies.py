@@ -14,8 +14,9 @@ from langgraph.types import Command, interrupt
 from support.chat import Obedient, StopsOnce, outcomes, script
 from support.modes import thread
 from support.processes import die, run_until_killed
+from support.shop import DAY
 
-from guardednodes import PER_CALL, PER_TURN, Applied, guarded_tool
+from guardednodes import PER_CALL, PER_TURN, Applied, Reversible, current_key, guarded_tool, undo_tool
 from guardednodes.agents import GuardMiddleware
 from guardednodes.testing import crash_test
 
@@ -95,6 +96,40 @@ def test_a_call_that_timed_out_is_answered_and_its_thread_is_no_longer_listed(is
     (reply,) = chat.say()
     assert reply.text.endswith("Its result: paid" if is_settled else "a person has to check it.")
     assert [it.stopped_threads for it in chat.ledger.check()] == ([] if is_settled else [()])
+
+
+@pytest.mark.parametrize("key", [PER_CALL, PER_TURN, "command"])
+@pytest.mark.parametrize("way", ["dedupes_for", "reconcile"])
+@pytest.mark.parametrize("next_id", ["m1", "m2"], ids=["redelivered", "new message"])
+def test_a_doubt_that_the_guard_can_settle_is_not_sent_to_a_person(key, way, next_id, chat):
+    settles = {"dedupes_for": DAY} if way == "dedupes_for" else {"reconcile": lambda entry: Applied("paid")}
+    chat.far.after, chat.model.persists = [TimeoutError()], True
+    pay = chat.tool(lambda command: chat.far.send(command, current_key(), dedupe=way == "dedupes_for"), "sh")
+    chat.agent([pay], key=key, on_doubt="raise", **settles)
+    stop(chat, "pay", id="m1", error=TimeoutError)
+    late, again = chat.say("pay", id=next_id)
+    assert "To settle it, make the same call again" in late.text and "person" not in late.text
+    assert (again.status, chat.far.effects, list(chat.ledger.check())) == ("success", ["pay"], [])
+
+
+def test_a_call_that_was_refused_may_be_made_again(chat):
+    chat.far.before, chat.model.persists = [PermissionError()], True
+    chat.agent(not_applied=PermissionError)
+    stop(chat, "pay", id="m1", error=PermissionError)
+    late, again = chat.say("pay", id="m1")
+    assert late.text.endswith("It did not happen, so it is safe to make the call again.")
+    assert (outcomes([late, again]), chat.far.effects) == (["not_done", "acted"], ["pay"])
+
+
+def test_a_cancellation_that_had_acted_is_not_said_to_have_done_nothing(chat):
+    undo = Reversible(lambda entry: chat.far.send("undo"))
+    book = guarded_tool(chat.shell(), name="book", key="command", ledger=chat.ledger, recovery=undo)
+    cancel = ("undo", {"command": "book"})
+    chat.agent([book, undo_tool(book)], StopsOnce(2))
+    stop(chat, "book", cancel)
+    _, late, again = chat.say(cancel)
+    assert "may have undone" in late.text and "no record" not in late.text
+    assert (again.status, chat.far.effects) == ("success", ["book", "undo"])
 
 
 def test_a_doubt_that_a_late_reply_has_cleared_up_holds_nothing(chat):

@@ -22,13 +22,15 @@ _OWN = {
     "done": "It was done.",
     "in_doubt": unknown("that call"),
     "running": "It is still running. To learn its outcome, make the same call again, which is safe.",
-    "failed": "It did not happen.",
+    "failed": "It did not happen, so it is safe to make the call again.",
     "undoing": "It is being undone.",
     "undone": "It has been undone.",
 }
 _AT_A_QUESTION = "It had asked a question, and got no answer. Whatever it did before it asked still stands."
 _INSIDE = {"in_doubt": "is in doubt, so do not retry it", "running": "is still running", "failed": "did not finish"}
 _AGAIN = "make the same call again now, which will not do it twice."
+_TO_SETTLE = f"Its outcome is unknown: it may or may not have happened. To settle it, {_AGAIN}"
+_TO_FINISH = f"It may have undone all that it was asked to, some of it, or none. To finish it, {_AGAIN}"
 
 
 class Late(NamedTuple):
@@ -39,9 +41,16 @@ class Late(NamedTuple):
 
 
 def answer(
-    history: Sequence[AnyMessage], left: str | None, thread: str, roster: Roster, guarded: Collection[str]
+    history: Sequence[AnyMessage],
+    left: str | None,
+    thread: str,
+    roster: Roster,
+    guarded: Collection[str],
+    undoers: Collection[str],
 ) -> Hook[Late]:
     """`left` is the AI message that the last run is known to have stopped at, and `guarded` its calls that had guards.
+
+    `undoers` has the names of the undo tools, whose calls leave no trail.
 
     An app may have patched such a call with a reply that it made up. Where the ledger knows better, that is replaced.
     """
@@ -64,7 +73,7 @@ def answer(
     is_own_turn, missing = messages.last_from_user(history[at:]) is None, []
     for id, call in calls.items():
         entries = found.get(id, [])
-        reply = _reply(call, entries, roster, id in guarded)
+        reply = _reply(call, entries, roster, id in guarded, call["name"] in undoers)
         if id not in replies and (is_left or found):
             missing.append(reply)
         elif any(it.status != "failed" for it in entries):
@@ -78,13 +87,17 @@ def answer(
     return late
 
 
-def _reply(call: Mapping[str, Any], entries: Sequence[Left], roster: Roster, is_guarded: bool) -> ToolMessage:
+def _reply(
+    call: Mapping[str, Any], entries: Sequence[Left], roster: Roster, is_guarded: bool, is_undo: bool
+) -> ToolMessage:
     own = next((it for it in reversed(entries) if not it.label), None)
     sentences = [f"The run stopped before {spelt(call['name'], call['args'])} replied."]
     if own:
-        sentences.append(_AT_A_QUESTION if own.status == "failed" and own.record.cause == "asked" else _OWN[own.status])
+        sentences.append(_state_of(own, roster))
     if steps := [f"{it.label} {_INSIDE.get(it.status, f'is {it.status}')}" for it in entries if it.label]:
         sentences.append(f"Of its last steps, {'; '.join(steps)}.")
+    elif is_undo:
+        sentences.append(_TO_FINISH)
     elif is_guarded and not own:
         sentences.append("There is no record that it acted, so it is safe to make the call again.")
     reply = ToolMessage(" ".join(sentences), tool_call_id=call["id"], name=call["name"], status="error")
@@ -95,6 +108,15 @@ def _reply(call: Mapping[str, Any], entries: Sequence[Left], roster: Roster, is_
     outcome = {"done": "replayed", "in_doubt": "in_doubt", "running": "in_doubt"}.get(own.status, "not_done")
     telling.stamp(reply, outcome, own.record.id)
     return reply
+
+
+def _state_of(own: Left, roster: Roster) -> str:
+    if own.status == "failed" and own.record.cause == "asked":
+        return _AT_A_QUESTION
+    guard = roster.guard(own.record.name)
+    if own.status == "in_doubt" and guard and (guard.policy.dedupes_for or guard.policy.reconcile):
+        return _TO_SETTLE
+    return _OWN[own.status]
 
 
 def _add_result(reply: ToolMessage, record: Record, roster: Roster) -> None:

@@ -28,6 +28,7 @@ from ..._model.errors import GuardConfigError, is_control_flow
 from ..handoffs import command_in
 from ..tools import messages
 from ..tools.coverage import Coverage, Defaults, Unguarded
+from ..tools.undo import Undoer
 from . import pin, shape, telling
 from .call import AgentCall
 from .hooks import Handle, Hook, arun_hook, run_hook
@@ -119,7 +120,8 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
         turn = self._turn(request.state, tools := self._covered(request.tools))
         yield from turn.enter()
         history = yield from turn.settle(turn.history, is_ending=False)
-        history = yield from turn.answer_late(history)
+        guards = {it.name: made_from(it) for it in tools if isinstance(it, BaseTool) and made_from(it)}
+        history = yield from turn.answer_late(history, [name for name, it in guards.items() if isinstance(it, Undoer)])
         if edits := telling.edits(turn.history, history):
             shown = telling.as_shown(request.messages, turn.history, history)
             request = request.override(messages=shown, state={**request.state, "messages": history})
@@ -131,8 +133,7 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
         asked = next((it for it in reversed(response.result) if isinstance(it, AIMessage) and it.tool_calls), None)
         if asked is not None:
             asked.id = asked.id or uuid.uuid4().hex
-        names = {it.name for it in tools if isinstance(it, BaseTool) and made_from(it)}
-        guarded = [call["id"] or "" for call in (asked.tool_calls if asked else ()) if call["name"] in names]
+        guarded = [call["id"] or "" for call in (asked.tool_calls if asked else ()) if call["name"] in guards]
         update = turn.pin._replace(asked=asked.id if asked else None, guarded=guarded).update()
         update |= shape.route_with_no_tools(request, response) if self.__guardednodes__ else {}
         response = dataclasses.replace(response, result=[*edits, *response.result])

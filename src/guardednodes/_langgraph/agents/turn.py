@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -74,10 +74,10 @@ class AgentTurn:
     def _counted_thread(self) -> str:
         return self.thread if self._has_thread else nesting.token_of_run() or self.thread
 
-    def answer_late(self, history: Sequence[AnyMessage]) -> Hook[list[AnyMessage]]:
+    def answer_late(self, history: Sequence[AnyMessage], undoers: Collection[str]) -> Hook[list[AnyMessage]]:
         """Before the model speaks, each call that a stopped run left gets a reply."""
         own = self.pin
-        found = yield from late.answer(history, own.left, self.thread, self.roster, own.guarded)
+        found = yield from late.answer(history, own.left, self.thread, self.roster, own.guarded, undoers)
         self.pin = own._replace(
             left=None,
             unheard=[*own.unheard, *found.unheard],
