@@ -100,16 +100,24 @@ def test_a_call_that_timed_out_is_answered_and_its_thread_is_no_longer_listed(is
 
 @pytest.mark.parametrize("key", [PER_CALL, PER_TURN, "command"])
 @pytest.mark.parametrize("way", ["dedupes_for", "reconcile"])
-@pytest.mark.parametrize("next_id", ["m1", "m2"], ids=["redelivered", "new message"])
-def test_a_doubt_that_the_guard_can_settle_is_not_sent_to_a_person(key, way, next_id, chat):
+def test_a_redelivered_turn_is_told_to_settle_a_doubt_that_its_guard_can(key, way, chat):
     settles = {"dedupes_for": DAY} if way == "dedupes_for" else {"reconcile": lambda entry: Applied("paid")}
     chat.far.after, chat.model.persists = [TimeoutError()], True
     pay = chat.tool(lambda command: chat.far.send(command, current_key(), dedupe=way == "dedupes_for"), "sh")
     chat.agent([pay], key=key, on_doubt="raise", **settles)
     stop(chat, "pay", id="m1", error=TimeoutError)
-    late, again = chat.say("pay", id=next_id)
-    assert "To settle it, make the same call again" in late.text and "person" not in late.text
+    late, again = chat.say("pay", id="m1")
+    assert "make the same call again" in late.text and "person" not in late.text
     assert (again.status, chat.far.effects, list(chat.ledger.check())) == ("success", ["pay"], [])
+
+
+@pytest.mark.parametrize("error", [TimeoutError, PermissionError])
+def test_a_new_turn_is_not_told_to_call_again_since_its_call_may_have_another_key(error, chat):
+    chat.far.before = [error()]
+    chat.agent(not_applied=PermissionError, reconcile=lambda entry: None, on_doubt="raise")
+    stop(chat, "pay", error=error)
+    (late,) = chat.say()
+    assert late.text.endswith("a person has to check it." if error is TimeoutError else "It did not happen.")
 
 
 def test_a_call_that_was_refused_may_be_made_again(chat):
@@ -117,18 +125,22 @@ def test_a_call_that_was_refused_may_be_made_again(chat):
     chat.agent(not_applied=PermissionError)
     stop(chat, "pay", id="m1", error=PermissionError)
     late, again = chat.say("pay", id="m1")
-    assert late.text.endswith("It did not happen, so it is safe to make the call again.")
+    assert late.text.endswith("It did not happen. It is safe to make the call again.")
     assert (outcomes([late, again]), chat.far.effects) == (["not_done", "acted"], ["pay"])
 
 
-def test_a_cancellation_that_had_acted_is_not_said_to_have_done_nothing(chat):
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_a_cancellation_that_had_acted_is_not_said_to_have_done_nothing(is_patched, chat):
     undo = Reversible(lambda entry: chat.far.send("undo"))
     book = guarded_tool(chat.shell(), name="book", key="command", ledger=chat.ledger, recovery=undo)
     cancel = ("undo", {"command": "book"})
     chat.agent([book, undo_tool(book)], StopsOnce(2))
     stop(chat, "book", cancel)
-    _, late, again = chat.say(cancel)
-    assert "may have undone" in late.text and "no record" not in late.text
+    patch = ToolMessage(
+        "It was cancelled.", tool_call_id=chat.graph.get_state(thread()).values["messages"][-1].tool_calls[0]["id"]
+    )
+    _, late, again = chat.run({"messages": [*[patch] * is_patched, HumanMessage(script(cancel))]})
+    assert "may have undone" in late.text and "no record" not in late.text and "twice" not in late.text
     assert (again.status, chat.far.effects) == ("success", ["book", "undo"])
 
 

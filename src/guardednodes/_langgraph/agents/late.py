@@ -22,15 +22,16 @@ _OWN = {
     "done": "It was done.",
     "in_doubt": unknown("that call"),
     "running": "It is still running. To learn its outcome, make the same call again, which is safe.",
-    "failed": "It did not happen, so it is safe to make the call again.",
+    "failed": "It did not happen.",
     "undoing": "It is being undone.",
     "undone": "It has been undone.",
 }
 _AT_A_QUESTION = "It had asked a question, and got no answer. Whatever it did before it asked still stands."
 _INSIDE = {"in_doubt": "is in doubt, so do not retry it", "running": "is still running", "failed": "did not finish"}
 _AGAIN = "make the same call again now, which will not do it twice."
-_TO_SETTLE = f"Its outcome is unknown: it may or may not have happened. To settle it, {_AGAIN}"
-_TO_FINISH = f"It may have undone all that it was asked to, some of it, or none. To finish it, {_AGAIN}"
+_TO_SETTLE = f"Its outcome is unknown: it may or may not have happened. To try to settle it, {_AGAIN}"
+_NO_RECORD = "There is no record that it acted, so it is safe to make the call again."
+_OF_AN_UNDO = "It may have undone everything, a part or nothing. Making the call again undoes whatever stands then."
 
 
 class Late(NamedTuple):
@@ -73,10 +74,11 @@ def answer(
     is_own_turn, missing = messages.last_from_user(history[at:]) is None, []
     for id, call in calls.items():
         entries = found.get(id, [])
-        reply = _reply(call, entries, roster, id in guarded, call["name"] in undoers)
+        is_undo = call["name"] in undoers
+        reply = _reply(call, entries, roster, _OF_AN_UNDO if is_undo else _NO_RECORD * (id in guarded), is_own_turn)
         if id not in replies and (is_left or found):
             missing.append(reply)
-        elif any(it.status != "failed" for it in entries):
+        elif id in replies and (is_undo or any(it.status != "failed" for it in entries)):
             reply.id = replies[id].id
             late.history[next(n for n in range(at, len(history)) if history[n] is replies[id])] = reply
         has_result = any(it.status == "done" and not it.label for it in entries) and _AGAIN not in reply.text
@@ -88,18 +90,17 @@ def answer(
 
 
 def _reply(
-    call: Mapping[str, Any], entries: Sequence[Left], roster: Roster, is_guarded: bool, is_undo: bool
+    call: Mapping[str, Any], entries: Sequence[Left], roster: Roster, no_trail: str, is_own_turn: bool
 ) -> ToolMessage:
+    """`no_trail` is what to say of a call that has left no entry."""
     own = next((it for it in reversed(entries) if not it.label), None)
     sentences = [f"The run stopped before {spelt(call['name'], call['args'])} replied."]
     if own:
-        sentences.append(_state_of(own, roster))
+        sentences.append(_state_of(own, roster, is_own_turn))
     if steps := [f"{it.label} {_INSIDE.get(it.status, f'is {it.status}')}" for it in entries if it.label]:
         sentences.append(f"Of its last steps, {'; '.join(steps)}.")
-    elif is_undo:
-        sentences.append(_TO_FINISH)
-    elif is_guarded and not own:
-        sentences.append("There is no record that it acted, so it is safe to make the call again.")
+    elif no_trail and not own:
+        sentences.append(no_trail)
     reply = ToolMessage(" ".join(sentences), tool_call_id=call["id"], name=call["name"], status="error")
     if own is None:
         return reply
@@ -110,11 +111,14 @@ def _reply(
     return reply
 
 
-def _state_of(own: Left, roster: Roster) -> str:
+def _state_of(own: Left, roster: Roster, is_own_turn: bool) -> str:
+    """Only in its own turn is the same call sure to come to the same entry, so only there is it asked for."""
     if own.status == "failed" and own.record.cause == "asked":
         return _AT_A_QUESTION
+    if is_own_turn and own.status == "failed":
+        return f"{_OWN['failed']} It is safe to make the call again."
     guard = roster.guard(own.record.name)
-    if own.status == "in_doubt" and guard and (guard.policy.dedupes_for or guard.policy.reconcile):
+    if is_own_turn and own.status == "in_doubt" and guard and (guard.policy.dedupes_for or guard.policy.reconcile):
         return _TO_SETTLE
     return _OWN[own.status]
 
