@@ -17,7 +17,7 @@ from support.processes import finish, start
 from support.shop import charge_node
 
 from guardednodes import LedgerError, SQLiteLedger
-from guardednodes._stores import sqlite
+from guardednodes._stores import sqlite, sqlite_files
 
 LOOK = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); print(*db.execute(sys.argv[2]).fetchone()); db.close()"
 
@@ -190,3 +190,25 @@ def test_closed_ledgers_leave_one_file_each_and_no_descriptors(far, tmp_path):
         with SQLiteLedger(tmp_path / f"{number}.db") as ledger:
             charge_node(far, ledger)({"order_id": number})
     assert (len(os.listdir("/dev/fd")) <= before, len(list(tmp_path.glob("*.db*")))) == (True, 20)
+
+
+def test_the_collector_may_close_dropped_connections_at_any_step_of_opening_and_closing_another(tmp_path):
+    def connect(name):
+        (path := tmp_path / f"{name}.db").touch()
+        return sqlite_files.Connection(str(path), lambda: sqlite3.connect(path, check_same_thread=False))
+
+    usual, before = gc.get_threshold(), len(os.listdir("/dev/fd"))
+    try:
+        for allocations in range(1, 80, 2):
+            gc.set_threshold(0)
+            dropped = [connect(number) for number in range(20)]
+            dropped.append(dropped)
+            spare = [(allocations, number) for number in range(2000)]  # so that each new pair counts as an allocation
+            del dropped
+            gc.set_threshold(gc.get_count()[0] + allocations)
+            connect("new").close()
+            del spare
+    finally:
+        gc.set_threshold(*usual)
+    gc.collect()
+    assert len(os.listdir("/dev/fd")) <= before

@@ -91,6 +91,8 @@ class _Files:
 
 
 class _Registry(ForkAware):
+    """Walk only copies of its dicts: the collector may close a connection at any allocation, even inside `list`."""
+
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.open: dict[Identity, _Files] = {}
@@ -106,8 +108,8 @@ class _Registry(ForkAware):
 
     def close_descriptors(self) -> None:
         """Closing one would drop the locks of a checkpointer on that file, so each waits until nobody has it open."""
-        in_use = {file for files in list(self.open.values()) if not files.is_stale for file in files.identities}
-        for file, (descriptor, path) in list(self._descriptors.items()):
+        in_use = {file for files in self.open.copy().values() if not files.is_stale for file in files.identities}
+        for file, (descriptor, path) in self._descriptors.copy().items():
             is_needed = file in in_use or file not in self._descriptors  # or a finalizer has just closed it
             if not (is_needed or (os.fstat(descriptor).st_nlink and os.path.exists(f"{path}-shm"))):
                 os.close(self._descriptors.pop(file)[0])
@@ -115,7 +117,7 @@ class _Registry(ForkAware):
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:  # it has no POSIX locks yet, and must not touch the parent's through a shared descriptor
             self.lock = threading.RLock()
-            for files in self.open.values():
+            for files in self.open.copy().values():
                 files.is_stale = True
                 files._pins = []
             while self._descriptors:
@@ -140,7 +142,7 @@ class Connection:
         self._path, self.is_synced = path, True
         with _registry.lock:
             self._identity = identity(path)
-            if self._identity in [file for file, files in list(_registry.open.items()) if not files.are_in_place()]:
+            if self._identity in [file for file, files in _registry.open.copy().items() if not files.are_in_place()]:
                 raise changed_under_us(path)
             self.sqlite = connect()
             files = _registry.open.get(self._identity) or _Files(os.path.realpath(path))
