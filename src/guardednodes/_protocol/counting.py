@@ -5,7 +5,8 @@ slot that no twin holds and whose result no earlier call of its own line has bee
 which is another line, meets the same entries in the same order, and a doubt or a refusal is met again.
 
 A new slot gets a new entry, unless another turn or another run has left one for this request that no model has read.
-One mark for each thread and request lists those.
+One mark for each thread and request lists those. If the run that left it then comes again in the same line, that run's
+slot gets another entry, for good.
 """
 
 from __future__ import annotations
@@ -115,13 +116,15 @@ def place_call(
         seen: Seen = yield Read(marks=[own, _unread_id(turn)])
         slots, unread = _slots_in(seen, own), _unread_in(seen, turn)
         number = yield from _first_free(slots, me)
+        is_lost = number < len(slots) and _was_taken_over(slots[number], unread, count)
         unread, joinable = yield from _sift(turn, count, delivery.turn, unread, was_heard)
         event = Event.JOINED
-        if number == len(slots):
+        if number == len(slots) or is_lost:
+            fresh = f"{scope}#{number + 1}" + (f"~{digest(slots[number].origin)}" if is_lost else "")
             taken = {slot.origin for slot in slots}
             joined = next((origin for origin in joinable if origin not in taken), None)
             event = Event.JOINED if joined else Event.BEGAN
-            slots.append(Slot(joined or f"{scope}#{number + 1}", {}))
+            slots[number : number + 1] = [Slot(joined or fresh, {})]
         origin, askers = slots[number]
         askers[me.id] = state = CALL.after(askers.get(me.id, "unasked"), event)
         unread[origin] = Unread(
@@ -202,6 +205,15 @@ def _first_free(slots: Sequence[Slot], me: Asker) -> Steps[int]:
         return own
     number: int = (yield call(find)) if me.may_block and slots else find()
     return number
+
+
+def _was_taken_over(slot: Slot, unread: dict[str, Unread], count: Count) -> bool:
+    """Another run of this line has joined the slot's entry. Both runs are here, so it was not this one reworded."""
+    it = unread.get(slot.origin)
+    if it is None or it.outermost == count.outermost.id or {it.asker, count.own.id} & slot.askers.keys():
+        return False
+    order = count.outermost.order_of(it.outermost)
+    return order is Order.BESIDE or (order is Order.BEFORE and it.state == "answered")
 
 
 def _sift(
