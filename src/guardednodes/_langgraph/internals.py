@@ -324,6 +324,12 @@ class Level:
         return channel.get() if channel is not None and channel.is_available() else None
 
     @pinned
+    def written_beside(self, field: str) -> list[Any]:
+        """By the other tasks of its step that have ended, in this run or in one that it resumes."""
+        others = [task for task in self._loop.tasks.copy().values() if task.id != self.task_id]
+        return [value for task in others for name, value in tuple(task.writes) if name == field]
+
+    @pinned
     def version_of(self, field: str) -> Any:
         return self._loop.checkpoint["channel_versions"].get(field)
 

@@ -131,6 +131,8 @@ def visit_remembered(
     tries: Tries = levels[-1].notes.get("tries") or levels[-1].notes.setdefault("tries", Tries())
     which = (effect.key,) if effect.key else (policy.name, flag, *(level.name for level in levels))
     now = Try(which, bool(effect.key), state, levels, levels[0].version_of(flag))
+    if has_keys and _has_ended_beside(now, flag, effect.key) and tries.earlier(now)[0] is None:
+        return (yield from skip_unrecorded(policy, effect.key))
     if has_keys and (taker := (yield from _await_taker(policy, parts, now, tries))):
         theirs = taker.levels[0]
         if theirs.notes is levels[0].notes and theirs.task_id != levels[0].task_id:  # it gives this state the update
@@ -141,6 +143,12 @@ def visit_remembered(
         return (yield from _try(own, policy, effect, parts, {flag: written}, now, tries))
     finally:
         now.has_failed = now.outcome is None or now.outcome.how == "refused"
+
+
+def _has_ended_beside(now: Try, flag: str, key: str | None) -> bool:
+    """Whether a task of its step set this key in an earlier run, which this one's `Tries` know nothing of."""
+    level = now.levels[0]
+    return level.is_resumed and any(type(it) is dict and it.get(key) for it in level.written_beside(flag))
 
 
 def _await_taker(policy: Policy, parts: Sequence[str], now: Try, tries: Tries) -> Steps[Try | None]:
