@@ -110,7 +110,7 @@ class Throwaway(ForkAware):
         self._database.close()
 
 
-class _Database(ForkAware):
+class _Database:
     """Where a throwaway's entries are. It must not refer to a backend, or that one's finalizer keeps both alive."""
 
     def __init__(self, home: Path) -> None:
@@ -122,12 +122,6 @@ class _Database(ForkAware):
         self._under = open_ledger(database, schema=self._schema)  # kept, since dropping it would close its store
         self.store = _store_of(self._under._own)
         self._engines: dict[bool, Any] = {}
-        self._lock = threading.RLock()
-        super().__init__()
-
-    def after_fork(self, *, in_child: bool) -> None:
-        if in_child:
-            self._lock = threading.RLock()
 
     def require_open(self) -> None:
         if not (self.home / _SETTINGS).exists():
@@ -138,15 +132,15 @@ class _Database(ForkAware):
         import sqlalchemy
 
         is_async = is_a(type(engine), "AsyncEngine")
-        with self._lock:
-            if is_async not in self._engines:
-                make: Any = sqlalchemy.create_engine
-                if is_async:
-                    from sqlalchemy.ext.asyncio import create_async_engine as make
-                file = sqlalchemy.URL.create("sqlite", database=self.store.where)
-                url = "postgresql+psycopg://" if self.server else file
-                self._engines[is_async] = make(url, connect_args=self.server or {}, poolclass=sqlalchemy.NullPool)
-            return self._engines[is_async]
+        if is_async not in self._engines:
+            make: Any = sqlalchemy.create_engine
+            if is_async:
+                from sqlalchemy.ext.asyncio import create_async_engine as make
+            file = sqlalchemy.URL.create("sqlite", database=self.store.where)
+            url = "postgresql+psycopg://" if self.server else file
+            engine = make(url, connect_args=self.server or {}, poolclass=sqlalchemy.NullPool)
+            self._engines.setdefault(is_async, engine)  # of two threads' engines, the first stands
+        return self._engines[is_async]
 
     def close(self) -> None:
         (self.home / _SETTINGS).unlink()
