@@ -11,6 +11,7 @@ import functools
 import inspect
 import threading
 import traceback
+import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from importlib.metadata import version
@@ -44,6 +45,7 @@ _SCRATCHPAD, _TASK_ID, _CHECKPOINTER = "__pregel_scratchpad", "__pregel_task_id"
 _RESUME, _INTERRUPT, _ERROR, _ROUTED = "__resume__", "__interrupt__", "__error__", "__error_source_node__"
 _CONTROL = (_RESUME, _INTERRUPT, _ERROR, _ROUTED)
 _ANY_TASK = "00000000-0000-0000-0000-000000000000"
+_NOTE = "__guardednodes__"
 _OVERWRITE = "__overwrite__"
 _COORDINATES = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
 _patching = threading.Lock()
@@ -324,10 +326,18 @@ class Level:
         return channel.get() if channel is not None and channel.is_available() else None
 
     @pinned
-    def written_beside(self, field: str) -> list[Any]:
-        """By the other tasks of its step that have ended, in this run or in one that it resumes."""
-        others = [task for task in self._loop.tasks.copy().values() if task.id != self.task_id]
-        return [value for task in others for name, value in tuple(task.writes) if name == field]
+    def save_note(self, note: Any) -> None:
+        """Keep this with its step, as the write of a task that doesn't exist. The run's own list of those has no lock."""
+        loop = self._loop
+        if loop.checkpointer_put_writes:
+            at = {**loop.checkpoint_config["configurable"], "checkpoint_ns": self.graph, "checkpoint_id": self.step}
+            config = {**loop.checkpoint_config, "configurable": at}
+            loop.submit(loop.checkpointer_put_writes, config, [(_NOTE, note)], str(uuid.uuid4()))
+
+    @pinned
+    def saved_notes(self) -> list[Any]:
+        """Those of earlier runs."""
+        return [value for _, channel, value in self._loop.checkpoint_pending_writes if channel == _NOTE]
 
     @pinned
     def version_of(self, field: str) -> Any:

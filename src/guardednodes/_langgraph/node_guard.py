@@ -236,7 +236,9 @@ class NodeGuard(Guard):
             return (yield from skip_unrecorded(self.policy, effect.key))
         if own is None:
             return (yield from visit_unrecorded(self.policy, effect, state, parts))
-        outcome = yield from visit_remembered(own, self.policy, effect, state, parts, self.flag, has_keys=not is_bool)
+        outcome = yield from visit_remembered(
+            own, self.policy, effect, state, parts, self.flag, has_keys=not is_bool, can_skip=bool(self.on_skip)
+        )
         if is_bool and outcome.how != "refused":
             flag_owner.note_set(levels, self.flag, setter)
         return outcome

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._ledger.payloads import Payloads
-from .._model.errors import EffectInDoubt, EffectRunning, is_control_flow
+from .._model.errors import EffectInDoubt, EffectRunning, StaleFlag, is_control_flow
 from .._model.record import Record
 from .._model.text import label, summary
 from .._model.views import to_entry
@@ -24,6 +24,7 @@ from .._protocol.attempt import proves_not_applied
 from .._protocol.ops import Act, KeyUse, Report, Sleep, Steps
 from .._protocol.policy import Outcome, Policy
 from .._protocol.visit import skip_unrecorded, visit_unrecorded
+from . import twins
 from .internals import Level, StateWrite
 from .replay.trace import Trace
 
@@ -38,6 +39,7 @@ class Try:
     is_keyed: bool
     state: Any
     levels: Sequence[Level]
+    flag: str
     flag_version: Any
     key_use: KeyUse = field(default_factory=KeyUse)
     outcome: Outcome | None = None
@@ -51,9 +53,7 @@ class Try:
         return any(level.attempt > attempts.get(level.task_id, level.attempt) for level in other.levels)
 
     def is_followed_by(self, other: Try) -> bool:
-        """A later step of its own graph has its flag, unless that has been cleared on purpose."""
-        own, theirs = self.levels[0], other.levels[0]
-        return own.notes is theirs.notes and own.step != theirs.step
+        return twins.was_taken_out(self.effect[0], other.flag, twins.places_of(self.levels), other.levels)
 
     def is_in_place_of(self, other: Try) -> bool:
         return [level.path for level in self.levels] == [level.path for level in other.levels]
@@ -124,14 +124,28 @@ class Tries:
 
 
 def visit_remembered(
-    own: Trace, policy: Policy, effect: Act, state: Any, parts: Sequence[str], flag: str, *, has_keys: bool
+    own: Trace,
+    policy: Policy,
+    effect: Act,
+    state: Any,
+    parts: Sequence[str],
+    flag: str,
+    *,
+    has_keys: bool,
+    can_skip: bool,
 ) -> Steps[Outcome]:
-    """A visit that finds its flag clear. With `has_keys`, that is a `Flags`."""
+    """A visit that finds its flag clear. With `has_keys`, that is a `Flags`. With `can_skip`, it has `on_skip`."""
     levels = own.task.frame.levels
     tries: Tries = levels[-1].notes.get("tries") or levels[-1].notes.setdefault("tries", Tries())
     which = (effect.key,) if effect.key else (policy.name, flag, *(level.name for level in levels))
-    now = Try(which, bool(effect.key), state, levels, levels[0].version_of(flag))
-    if has_keys and _has_ended_beside(now, flag, effect.key) and tries.earlier(now)[0] is None:
+    now = Try(which, bool(effect.key), state, levels, flag, levels[0].version_of(flag))
+    if has_keys and (taken := twins.taken_earlier(which[0], flag, levels)):
+        if taken.has_update and not (can_skip or taken.is_beside(levels)):
+            raise StaleFlag(
+                f"{label(policy.name, parts)} was done by another task of this step, in an earlier run, and with no "
+                "ledger its update can't be given to this subgraph. Nothing was sent from here. Pass "
+                "on_skip=lambda state: {...} with what the subgraph needs in its place, and resume."
+            )
         return (yield from skip_unrecorded(policy, effect.key))
     if has_keys and (taker := (yield from _await_taker(policy, parts, now, tries))):
         theirs = taker.levels[0]
@@ -140,15 +154,12 @@ def visit_remembered(
         return (yield from _replay(own, policy, taker, now, tries))
     try:
         written = {effect.key: True} if has_keys else True
-        return (yield from _try(own, policy, effect, parts, {flag: written}, now, tries))
+        outcome = yield from _try(own, policy, effect, parts, {flag: written}, now, tries)
+        if has_keys and outcome.how == "acted":
+            twins.note_taken(which[0], levels, has_update=bool(outcome.result or now.side_writes))
+        return outcome
     finally:
         now.has_failed = now.outcome is None or now.outcome.how == "refused"
-
-
-def _has_ended_beside(now: Try, flag: str, key: str | None) -> bool:
-    """Whether a task of its step set this key in an earlier run, which this one's `Tries` know nothing of."""
-    level = now.levels[0]
-    return level.is_resumed and any(type(it) is dict and it.get(key) for it in level.written_beside(flag))
 
 
 def _await_taker(policy: Policy, parts: Sequence[str], now: Try, tries: Tries) -> Steps[Try | None]:
