@@ -9,7 +9,6 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
-from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import RetryPolicy
@@ -353,29 +352,3 @@ def test_where_it_can_never_work_it_is_refused_at_once(ledger):
     ]:
         with pytest.raises(GuardConfigError, match=message):
             make()
-
-
-@pytest.mark.parametrize("is_one_message", [True, False])
-def test_two_sub_agents_do_not_share_an_effect_that_a_stopped_run_left(is_one_message, chat):
-    """After the fork, the other gets to that effect first, and is taken for the same job in other words."""
-    guard = GuardMiddleware(ledger=chat.ledger, unguarded=["task"])
-
-    def task(commands: list[str]):
-        return helper.invoke({"messages": script(*commands)})["messages"][-1].text
-
-    def sh(command: str):
-        return chat.far.send(command)
-
-    helper = create_agent(
-        chat.model, [StructuredTool.from_function(sh, description="A tool.")], middleware=[guard, StopsOnce()]
-    )
-    tools = [StructuredTool.from_function(task, description="A tool.")]
-    chat.graph = create_agent(chat.model, tools, middleware=[guard], checkpointer=chat.saver)
-    first, other = ("task", {"commands": ["pay"]}), ("task", {"commands": ["look", "pay"]})
-    config = {**thread(), "max_concurrency": 1}
-    with pytest.raises(InterruptedError):
-        chat.say(first, id="m1", config=config)
-    start = [it for it in chat.graph.get_state_history(thread()) if it.metadata["source"] == "input"][-1].config
-    for _ in range(2):
-        chat.say(*([[other, first]] if is_one_message else [other, first]), id="m1", config={**config, **start})
-        assert chat.far.effects == ["pay", "look", "pay"]

@@ -43,16 +43,30 @@ def shell(shop):
 class CallsJob(Job):
     """`script` has the number of calls in each message. Each delivery has its own ids, and a state that is new.
 
-    With `delegates`, each call is made by a run of a sub-agent. `follows` is a job that gets late replies.
+    With `delegates`, each call is made by a run of a sub-agent, which is given the `words` for its effect. With
+    `is_middle`, the job is itself a sub-agent's. `follows` is a job that gets late replies.
     Without `notes_failures`, middleware that is listed before the guard's makes the replies of exceptions.
     """
 
     role = "calls"
 
-    def __init__(self, guard, script, *, turn=0, delivery=1, delegates=False, follows=None, notes_failures=True):
+    def __init__(
+        self,
+        guard,
+        script,
+        *,
+        turn=0,
+        delivery=1,
+        delegates=False,
+        words="",
+        is_middle=False,
+        follows=None,
+        notes_failures=True,
+    ):
         self.name, self.turn = f"turn {turn or 1}, delivery {delivery} {script}", turn
         self._guard, self._script, self._delegates, self.follows = guard, script, delegates, follows
         self._roster, self._notes_failures = Roster(), notes_failures
+        self._words, self._is_middle = words, is_middle
         self._roster.meet(guard)
         self.first = LATE if follows else self._message((), script[0], 0)
 
@@ -90,11 +104,10 @@ class CallsJob(Job):
         state = self._state(values["line"], self.name)
         if step == END[0]:
             return (yield from steps_of(AgentTurn(state, lambda thread: self._roster).end()))[0]
-        outer = self._around(state, step.id)
+        boss = self._around(self._state((), f"over {self.name}"), step.id) if self._is_middle else None
+        outer = self._around(state, step.id, boss, self._words[step.nth - 1 : step.nth])
         if self._delegates:
-            token = enclosing.set(outer)
-            outer = self._around(state := self._state((), f"{self.name} {step}"), step.id)
-            enclosing.reset(token)
+            outer = self._around(state := self._state((), f"{self.name} {step}"), step.id, outer)
         call = ToolCall(step.id, ["amount"], SimpleNamespace(state=state), outer=outer)
         arguments = {"amount": 5, "nth": step.nth}
         try:
@@ -110,9 +123,11 @@ class CallsJob(Job):
         (receipt,) = receipts_in(str(reply))
         return receipt
 
-    def _around(self, state, call):
+    def _around(self, state, call, outer=None, words=""):
+        token = enclosing.set(outer)
         turn = AgentTurn(state, lambda thread: self._roster)
-        return turn.around(state["messages"][-1].id, {"name": "a", "args": {}, "id": call}, Running())
+        enclosing.reset(token)
+        return turn.around(state["messages"][-1].id, {"name": "a", "args": words, "id": call}, Running())
 
 
 def after_write(world, worker):

@@ -348,6 +348,23 @@ def sub_agents_are_redelivered(shop):
     return Cast([again], given=[(first,)])
 
 
+def taken_over(shop, **options):
+    """A sub-agent in other words joins what a stopped one has left, and then that one comes too."""
+    guard, options = shell(shop), {"delegates": True, **options}
+    again = CallsJob(guard, (1, 1), delivery=2, words="ba", **options)
+    return Cast([again], given=[(CallsJob(guard, (1,), words="a", **options), REPLY_LOST, CRASH_AFTER)])
+
+
+@scenario(FAR_ENDS[1:2], faults=OF_SENDS)
+def a_sub_agents_effect_is_taken_over(shop):
+    return taken_over(shop)
+
+
+@scenario(FAR_ENDS[1:2], faults=OF_SENDS)
+def an_effect_is_taken_over_under_a_middle_agent(shop):
+    return taken_over(shop, is_middle=True)
+
+
 # Tool calls that are taken back.
 
 SOME_UNDOS = [FarEnd(), FarEnd(dedupes=True), FarEnd(looks_up=True), FarEnd(repeatable=True)]

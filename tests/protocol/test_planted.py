@@ -143,6 +143,24 @@ PLANTED = {
         "sub_agents_make_one_request[plain]",
         "no false done",
     ),
+    "two sub-agents share what a stopped one left": (
+        counting._was_taken_over,
+        ("if it is None or", "if True or"),
+        "a_sub_agents_effect_is_taken_over[looks_up]",
+        "no false done",
+    ),
+    "sub-agents are told apart only by their outermost call": (
+        counting._was_taken_over,
+        ("if it is None or", "if it is None or it.outermost == count.outermost.id or"),
+        "an_effect_is_taken_over_under_a_middle_agent[looks_up]",
+        "no false done",
+    ),
+    "a stopped call loses its entry with its slot": (
+        counting.place_call,
+        ("_replace(is_lost=True)", "_replace(is_lost=True, askers={})"),
+        "a_sub_agents_effect_is_taken_over[looks_up]",
+        ONCE,
+    ),
     "sub-agents' runs share a count": (
         counting._number,
         ("return number + 1", "return 1"),

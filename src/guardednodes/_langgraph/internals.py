@@ -327,7 +327,7 @@ class Level:
 
     @pinned
     def save_note(self, note: Any) -> None:
-        """Keep this with its step, as the write of a task that doesn't exist. The run's own list of those has no lock."""
+        """Keep it with this step, as a write of no real task. It is not put in the run's list, which has no lock."""
         loop = self._loop
         if loop.checkpointer_put_writes:
             at = {**loop.checkpoint_config["configurable"], "checkpoint_ns": self.graph, "checkpoint_id": self.step}

@@ -5,8 +5,8 @@ slot that no twin holds and whose result no earlier call of its own line has bee
 which is another line, meets the same entries in the same order, and a doubt or a refusal is met again.
 
 A new slot gets a new entry, unless another turn or another run has left one for this request that no model has read.
-One mark for each thread and request lists those. If the run that left it then comes again in the same line, that run's
-slot gets another entry, for good.
+One mark for each thread and request lists those. If the run that left it then comes again in the same line, it gets a new
+slot in that one's place, for good. Only the calls that had the old one go back to it.
 """
 
 from __future__ import annotations
@@ -45,6 +45,7 @@ class Asker(NamedTuple):
     order_of: Callable[[str], Order]
     request: str = ""  # a digest of what it asks for, by which the runs inside it are counted
     may_block: bool = False  # `order_of` reads a checkpointer
+    is_run: bool = False  # so one that is `BEFORE` may be running still
 
 
 class Count(NamedTuple):
@@ -56,13 +57,18 @@ class Count(NamedTuple):
     run: Asker | None  # the outermost agent's, if that is part of a graph
     names: Sequence[str]  # that run's: one from its message's id, and one from its text and the graph's own turn
     around: Sequence[Asker]  # the calls and their sub-agents' runs that it is inside, from the outermost
-    outermost: Asker  # of the calls, which may be its own
     own: Asker
+
+    @property
+    def outermost(self) -> Asker:
+        """Of the calls, which may be its own."""
+        return self.around[0] if self.around else self.own
 
 
 class Slot(NamedTuple):
     origin: str  # what stands for it in its entry's key
     askers: dict[str, TurnState]
+    is_lost: bool = False  # to another run
 
 
 class Unread(NamedTuple):
@@ -71,9 +77,13 @@ class Unread(NamedTuple):
     state: TurnState
     place: str
     run: str
-    outermost: str
+    around: Sequence[str]
     asker: str
     delivery: Delivery
+
+    @property
+    def outermost(self) -> str:
+        return self.around[0] if self.around else self.asker
 
 
 class Placed(NamedTuple):
@@ -116,20 +126,20 @@ def place_call(
         seen: Seen = yield Read(marks=[own, _unread_id(turn)])
         slots, unread = _slots_in(seen, own), _unread_in(seen, turn)
         number = yield from _first_free(slots, me)
-        is_lost = number < len(slots) and _was_taken_over(slots[number], unread, count)
+        is_lost = number < len(slots) and (yield from _was_taken_over(slots[number], unread, count))
         unread, joinable = yield from _sift(turn, count, delivery.turn, unread, was_heard)
         event = Event.JOINED
         if number == len(slots) or is_lost:
-            fresh = f"{scope}#{number + 1}" + (f"~{digest(slots[number].origin)}" if is_lost else "")
+            if is_lost:
+                slots[number], number = slots[number]._replace(is_lost=True), number + 1
             taken = {slot.origin for slot in slots}
             joined = next((origin for origin in joinable if origin not in taken), None)
             event = Event.JOINED if joined else Event.BEGAN
-            slots[number : number + 1] = [Slot(joined or fresh, {})]
-        origin, askers = slots[number]
+            slots.insert(number, Slot(joined or f"{scope}#{len(slots) + 1}", {}))
+        origin, askers, _ = slots[number]
         askers[me.id] = state = CALL.after(askers.get(me.id, "unasked"), event)
-        unread[origin] = Unread(
-            state, count.place, count.run.id if count.run else "", count.outermost.id, me.id, delivery
-        )
+        inside = [it.id for it in count.around]
+        unread[origin] = Unread(state, count.place, count.run.id if count.run else "", inside, me.id, delivery)
         marks = [replacing(seen, own, slots, count.thread), replacing(seen, _unread_id(turn), unread, count.thread)]
         if all(it.value == it.old for it in marks) or (yield Write("mark", marks=marks)) is not None:
             return Placed(turn, origin, own)
@@ -199,7 +209,7 @@ def _first_free(slots: Sequence[Slot], me: Asker) -> Steps[int]:
         )
 
     def find() -> int:
-        return next((n for n, slot in enumerate(slots) if not is_held(slot)), len(slots))
+        return next((n for n, slot in enumerate(slots) if not (slot.is_lost or is_held(slot))), len(slots))
 
     if (own := next((n for n, slot in enumerate(slots) if me.id in slot.askers), None)) is not None:
         return own
@@ -207,13 +217,15 @@ def _first_free(slots: Sequence[Slot], me: Asker) -> Steps[int]:
     return number
 
 
-def _was_taken_over(slot: Slot, unread: dict[str, Unread], count: Count) -> bool:
+def _was_taken_over(slot: Slot, unread: dict[str, Unread], count: Count) -> Steps[bool]:
     """Another run of this line has joined the slot's entry. Both runs are here, so it was not this one reworded."""
     it = unread.get(slot.origin)
-    if it is None or it.outermost == count.outermost.id or {it.asker, count.own.id} & slot.askers.keys():
+    if it is None or it.place != count.place or {it.asker, count.own.id} & slot.askers.keys():
         return False
-    order = count.outermost.order_of(it.outermost)
-    return order is Order.BESIDE or (order is Order.BEFORE and it.state == "answered")
+    paths = zip([count.run, *count.around, count.own], [it.run, *it.around, it.asker], strict=False)
+    own, other = next((own, other) for own, other in paths if own and other and own.id != other)  # where they part
+    order = (yield call(own.order_of, other)) if own.may_block else own.order_of(other)
+    return order is Order.BESIDE or (order is Order.BEFORE and (own.is_run or it.state == "answered"))
 
 
 def _sift(

@@ -109,7 +109,7 @@ def asker(own: Nesting, *, is_in_call: bool) -> Asker | None:
                 return Order.BEFORE
         return Order.APART
 
-    return Asker(own.id, order_of, own.request, may_block=not is_in_call)
+    return Asker(own.id, order_of, own.request, may_block=not is_in_call, is_run=True)
 
 
 def turn_around() -> str:

@@ -58,7 +58,7 @@ class AgentTurn:
         names = [f"{counted} {nested.name}"] if run else []
         if run and not (own.counts_in or named_turn()):
             names.append(f"{nesting.turn_around()} {nested.request}")
-        count = Count(self._counted_thread, counted, nested.place, run, names, [], me, me)
+        count = Count(self._counted_thread, counted, nested.place, run, names, [], me)
         hearing, told_late = own.hearing if self._state_lasts else None, [key for _, key in own.read_late]
         turn = (self.thread, self._has_thread, own.turn, own.is_echo)
         return Enclosing(*turn, (ids,), self.history, hearing, self.roster, told_late, call["name"], count, running)
