@@ -18,7 +18,7 @@ LAYERS = [
     {"_langgraph"},
     {"__init__"},
     {"agents"},
-    {"_cli", "_demo", "testing", "__main__"},
+    {"_cli", "_demo", "testing", "ui", "__main__"},
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 
@@ -59,5 +59,6 @@ def test_the_rules_have_no_clock_no_randomness_and_no_database():
 
 
 def test_importing_the_package_loads_no_extra():
-    code = "import sys, guardednodes.testing; print({'psycopg', 'pytest', 'langchain', 'PIL'} & set(sys.modules))"
+    extras = {"psycopg", "pytest", "langchain", "PIL", "uvicorn"}
+    code = f"import sys, guardednodes.testing; print({extras} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

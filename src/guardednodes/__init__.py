@@ -9,6 +9,7 @@ from ._model.entry import Entry
 from ._model.errors import (
     CannotUndo,
     EffectInDoubt,
+    EffectPaused,
     EffectRunning,
     EffectUndone,
     GateRefused,
@@ -74,6 +75,7 @@ __all__ = [
     "Applied",
     "CannotUndo",
     "EffectInDoubt",
+    "EffectPaused",
     "EffectRunning",
     "EffectUndone",
     "Entry",

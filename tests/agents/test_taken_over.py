@@ -73,14 +73,15 @@ SHAPES = {
 }
 
 
+@pytest.mark.parametrize("jobs", [[OTHER, FIRST], [OTHER, ["see", "pay"], FIRST]], ids=len)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_two_runs_do_not_share_an_effect_that_a_stopped_run_left(shape, chat):
+def test_two_runs_do_not_share_an_effect_that_a_stopped_run_left(shape, jobs, chat):
     team, config = Team(chat), {**thread(), "max_concurrency": 1}
     chat.graph = SHAPES[shape](team)
     with pytest.raises(InterruptedError):
         chat.say(id="m1", config=config)
     start = [it for it in chat.graph.get_state_history(thread()) if it.metadata["source"] == "input"][-1].config
-    team.jobs = [OTHER, FIRST]
+    team.jobs = jobs
     for _ in range(2):
         chat.run(None, {**config, **start})
-        assert sorted(chat.far.effects) == ["look", "pay", "pay"]
+        assert sorted(chat.far.effects) == sorted(command for job in jobs for command in job)

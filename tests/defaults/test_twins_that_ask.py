@@ -101,3 +101,33 @@ def test_a_key_that_a_subgraph_takes_out_on_purpose_acts_again(shape, asks, far,
     rounds = iter([False, True])
     answer_singly(mode, fan_out(builder.compile(), InMemorySaver(), "a"))
     assert far.effects == ["a", "a"]
+
+
+def test_one_that_skips_in_another_subgraph_gets_its_flag(far, mode):
+    builder = StateGraph(State).add_node("pay", paying(far, mode)).add_edge(START, "pay")
+    builder.add_conditional_edges("pay", lambda state: END if state["done"] else "pay")
+    answer_singly(mode, fan_out(builder.compile(), InMemorySaver()))
+    assert far.effects == ["a"]
+
+
+class Outside(TypedDict):
+    item: Annotated[str, lambda old, new: new]
+
+
+def test_a_later_step_is_no_twin_though_the_flags_are_a_subgraphs_own(far, mode):
+    """Each call of that subgraph starts with none, as it does where the loop is outermost."""
+    middle = StateGraph(Outside).add_node("one", inside(paying(far, mode)))
+    rounds = iter([False, True])
+    middle.add_edge(START, "one").add_conditional_edges("one", lambda state: END if next(rounds) else "one")
+    graph = StateGraph(Outside).add_node("middle", middle.compile()).add_edge(START, "middle").compile(InMemorySaver())
+    answer_singly(mode, graph)
+    assert far.effects == ["a", "a"]
+
+
+def test_time_travel_does_not_take_the_step_that_it_left_for_a_twin(far, mode):
+    node = guarded_node(mode.fn(lambda state: {"total": len(far.send("a"))}), name="pay", key="item", flag="done")
+    graph = StateGraph(Outside).add_node("sub", inside(node)).add_edge(START, "sub").compile(InMemorySaver())
+    mode.invoke(graph, {"item": "a"}, CONFIG)
+    (before,) = [it.config for it in graph.get_state_history(CONFIG) if it.next == ("sub",)]
+    mode.invoke(graph, None, before)
+    assert far.effects == ["a", "a"]

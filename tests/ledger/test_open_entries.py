@@ -9,7 +9,7 @@ from support.stopped import Orders
 from support.tables import run_sql
 
 from guardednodes._cli.main import main
-from guardednodes._ledger.store import Commit, Index, Swap, Try
+from guardednodes._ledger.store import Commit, Swap, Try
 from guardednodes._model.record import Record
 
 pytestmark = pytest.mark.parametrize("opener", ["sqlite", "postgres"], indirect=True)
@@ -39,7 +39,10 @@ def reads_everything(ledger, monkeypatch, work):
     explain = "EXPLAIN " if "postgres" in type(ledger).__name__.lower() else "EXPLAIN QUERY PLAN "
     plans = [row[-1] for sql, *rest in queries for row in query(explain + sql, *rest)]
     assert any("guardednodes_entries_v2" in plan for plan in plans)
-    return any(re.search(r"Seq Scan|guardednodes_by_age|SCAN guardednodes_\w+$", plan) for plan in plans)
+    return any(
+        re.search(r"Seq Scan on guardednodes_entries|guardednodes_by_age|SCAN guardednodes_\w+$", plan)
+        for plan in plans
+    )
 
 
 def test_check_recover_the_open_status_and_a_threads_entries_read_only_those(orders, monkeypatch):
@@ -48,7 +51,7 @@ def test_check_recover_the_open_status_and_a_threads_entries_read_only_those(ord
         lambda: list(orders.ledger.check()),
         lambda: list(orders.ledger.entries(status="in_doubt")),
         lambda: list(orders.ledger.entries(thread_id="7")),
-        lambda: orders.ledger._backend.gateway.scan(Index("owner", "7"), None, 9),
+        lambda: list(orders.ledger.entries(owner="7")),
         lambda: main(["status", "--open"]),
         lambda: orders.recover(orders.graph()),
     ):

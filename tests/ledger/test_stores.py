@@ -10,7 +10,7 @@ from support.memory import MemoryStore
 from support.shop import DAY, NOW
 
 from guardednodes import Ledger, open_ledger
-from guardednodes._ledger import scans
+from guardednodes._ledger import scans, upkeep
 from guardednodes._ledger.scans import Selection
 from guardednodes._ledger.store import LARGE, Commit, Index, Outcome, Swap, Try
 from guardednodes._model.changes import Mark
@@ -132,10 +132,12 @@ class RandomUser:
         return Mark(id, value, self.rng.choice(self.THREADS), self.rng.random() < 0.4, old)
 
     def next_call(self, reference):
-        rng, marks = self.rng, ["m", "n", "a"]
+        rng, marks = self.rng, ["m", "ma", "mb", "a"]
         if (kind := rng.random()) < 0.45:
             commits = [
-                Commit(list(map(self.swap, self.some(self.IDS, 2))), list(map(self.mark, self.some(marks, 2))), False)
+                Commit(
+                    list(map(self.swap, self.some(self.IDS, 2))), list(map(self.mark, self.some(marks, 2))), False, 1.5
+                )
                 for _ in range(rng.randint(1, 3))
             ]
             return lambda store: store.commit(commits, TRY)
@@ -144,6 +146,10 @@ class RandomUser:
             for id in ids:
                 self.known[id].append(read(reference, [id], payloads=payloads)[0].get(id, blank(id)))
             return lambda store: read(store, ids, marks, payloads)
+        if kind < 0.9:
+            by, after, limit = rng.choice(["id", "thread"]), rng.choice([None, *marks]), rng.randint(1, 4)
+            index = Index(by, rng.choice(["a", "m", "ma"] if by == "id" else self.THREADS[1:]), rng.random() < 0.3)
+            return lambda store: store.scan_marks(index, after, limit, TRY)
         by = rng.choice(["age", "open", "thread", "owner", "id"])
         index = Index(by, rng.choice(["", "a"] if by == "id" else self.THREADS[1:]), rng.random() < 0.3)
         after, limit = rng.choice([None, *reference.scan(Index("age"), None, 9, TRY)]), rng.randint(1, 6)
@@ -188,7 +194,11 @@ def test_a_scan_selects_as_the_selection_says_oldest_first(ledger, store, monkey
         Selection(open_since=9.0, name="effect"),
     ]:
         found = [record.id for record, _ in scans.scan(ledger._backend, selection)]
-        assert found == [new.id for _, new in swaps if selection.matches(new)] != []
+        assert (
+            found
+            == [new.id for _, new in swaps if selection.matches(new) and selection.thread_id in (None, new.thread_id)]
+            != []
+        )
 
 
 def test_a_scan_ends_though_its_reader_makes_an_entry_for_each(ledger, store, monkeypatch):
@@ -220,7 +230,7 @@ def test_a_prune_drops_what_is_settled_and_nothing_that_may_be_needed(ledger, st
     dropped = {"request": None, "error": None, "history": "", "pruned": 1, "stops": ()}
     after = {record.id: record._replace(**dropped) for record in old if not is_needed(record)}
     for dry_run, expected, left in [(True, len(after), before), (False, len(after), before | after), (False, 0, None)]:
-        counts, shares = zip(*scans.prune(ledger._backend, 4.0, dry_run=dry_run), strict=True)
+        counts, shares = zip(*upkeep.prune(ledger._backend, 4.0, dry_run=dry_run), strict=True)
         assert (sum(counts), shares[-1], list(shares)) == (expected, 1.0, sorted(shares))
         stored = {id: it._replace(version=before[id].version, earlier=()) for id, it in read(store, before)[0].items()}
         assert stored == (left or before | after)

@@ -4,11 +4,12 @@ import asyncio
 from pathlib import Path
 from typing import TypedDict
 
+from fastapi import FastAPI
 from langgraph.graph import START, StateGraph
 from langgraph.types import RetryPolicy, interrupt
 from travel_agent import Agency, RuleBasedModel, travel_agent
 
-from guardednodes import Flag, Plan, Reversible, SQLiteLedger, guarded_node
+from guardednodes import Flag, Plan, Reversible, SQLiteLedger, guarded_node, ui
 
 BOOKS = Path("books").absolute()
 ledger = SQLiteLedger("effects/ledger.db")
@@ -61,3 +62,7 @@ flag_alone = _alone.add_edge("review", "again").compile()
 sync_graph, async_graph = graph(charge), graph(charge_async)
 plan, mirror = Plan([reserve]).compile(State), Plan([reserve]).mirror().compile(State)
 agent = travel_agent(RuleBasedModel(), Agency(Path("agency.db").absolute()), ledger)
+site = FastAPI()
+site.mount(
+    "/on-call", ui.app(ledger, authorize=lambda request: ("ann", {"pause"}) if "ann" in request.cookies else None)
+)

@@ -12,6 +12,7 @@ import sysconfig
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 from langgraph_sdk import get_sync_client
 from support import ROOT
@@ -31,7 +32,8 @@ def client(tmp_path):
     shutil.copy(ROOT / "examples/travel_agent.py", tmp_path)
     names = ("sync_graph", "async_graph", "flag_alone", "plan", "mirror", "agent")
     graphs = {name: f"./served.py:{name}" for name in names}
-    (tmp_path / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
+    settings = {"dependencies": ["."], "graphs": graphs, "http": {"app": "./served.py:site"}}
+    (tmp_path / "langgraph.json").write_text(json.dumps(settings))
     port = free_port()
     command = [Path(sysconfig.get_path("scripts"), "langgraph"), "dev", "--host", "127.0.0.1", "--port", str(port)]
     env = {**os.environ, "LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
@@ -58,6 +60,7 @@ def test_guards_work_through_the_sdk_and_never_block_the_server(client, tmp_path
     a_doubt_is_answered(client, tmp_path)
     a_flag_alone_covers_one_input(client, tmp_path)
     the_travel_agent_rolls_back_and_cancels(client, tmp_path)
+    the_page_is_a_custom_route(client)
     assert "BlockingError" not in (tmp_path / "log").read_text()
 
 
@@ -104,3 +107,16 @@ def the_travel_agent_rolls_back_and_cancels(client, tmp_path):
     booked = ["book flight Lisbon", "book hotel Lisbon", "book car Lisbon"]
     cancelled = ["cancel car Lisbon", "cancel hotel Lisbon", "cancel flight Lisbon"]
     assert journal == [*rolled_back, *booked, *cancelled, *booked]
+
+
+def the_page_is_a_custom_route(client):
+    with httpx.Client(base_url=client.http.client.base_url, follow_redirects=True, trust_env=False) as page:
+        assert page.get("/on-call/").status_code == 403
+        page.cookies["ann"] = "yes"
+        entry = re.findall(r'href="(/on-call/entries/.*?)"', page.get("/on-call/search?q=sync_graph").text)[0]
+        assert [page.get(path).status_code for path in (entry, "/on-call/style.css", "/on-call/search.csv")] == [
+            200
+        ] * 3
+        assert "c is paused" in page.post("/on-call/do/pause", data={"name": "c", "reason": "a drill"}).text
+    with pytest.raises(Exception, match="EffectPaused"):
+        client.runs.wait(None, "async_graph", input={"order_id": "new"})

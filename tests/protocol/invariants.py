@@ -14,7 +14,8 @@ from guardednodes import (
     RolledBack,
     StaleFlag,
 )
-from guardednodes._model.machines import IllegalMove
+from guardednodes._model.machines import Event, IllegalMove
+from guardednodes._model.pauses import PAUSES, pauses_in
 from guardednodes._protocol.ops import Write
 
 from . import agent_invariants, calls, threads
@@ -28,8 +29,13 @@ def _effect(record):
 
 
 def before_send(system, state, send):
-    """No wrong undo: what must be so when an undo or a discard leaves."""
+    """Nothing that is paused leaves, and no wrong undo."""
     verb, effect, of_key = send.wish[:3]
+    if any(
+        has_returned and name in (None, effect if verb == "do" else f"{effect}:{verb}")
+        for name, _, has_returned in state.world.paused
+    ):
+        raise Broken("paused", f"{verb} {effect} is sent, though its pause has returned")
     world, record = state.world, state.ledger.records.get(entry_id(effect))
     if verb != "undo" or send.stray or effect in world.excused:
         return
@@ -48,12 +54,17 @@ def before_send(system, state, send):
             raise Broken("no wrong undo", f"{effect} is being undone, though {fault}")
 
 
-def after_write(system, state, worker, point, written, kind):
+def after_write(system, before, state, worker, point, written, kind):
     """Note what a write permits or promises, and check that it hides nothing."""
     step = point.op.step
     if step == "decision" and not worker.job.may_decide:
         raise Broken("safe as typed", f"{worker.job.name} decides on a job that is not its own")
     world = state.world._replace(claims=state.world.claims + 1) if step == "decision" else state.world
+    if step == "pause":
+        (mark,) = [it for it in point.op.marks if it.id == PAUSES]
+        world = world._replace(paused=tuple((it.name, state.now, False) for it in pauses_in(mark.value or "")))
+    if any(Event.ROLLING_BACK in change.events for change in point.op.changes) and worker.job.never_fails:
+        raise Broken("paused", f"{worker.job.name} rolls back, though nothing has failed")
     for change, record in zip(point.op.changes, written, strict=True):
         old, effect = change.old, _effect(record)
         if step == "intent":
@@ -63,6 +74,20 @@ def after_write(system, state, worker, point, written, kind):
         may_be_undone = (old.status, old.decision) == ("done", "") and old.snapshot
         if step == "prune" and (may_be_undone or old.decision in ("rolling_back", "mirroring")):
             raise Broken("no wrong undo", f"{effect} is pruned, though an undo may yet need it")
+        if step == "erase" and record.id in [entry.id for entry in system.listed(before)]:
+            raise Broken("nothing hidden", f"{effect} is erased, though check lists it")
+        if step == "erase" and any(
+            [
+                record.request,
+                record.result,
+                record.snapshot,
+                record.error,
+                record.thread_id,
+                record.holder_at,
+                record.parts != "[]",
+            ]
+        ):
+            raise Broken("erased", f"{effect} still says something of somebody")
         if old.status != "done" == record.status:
             world = now_done(system, world, effect, state.now)
         if step == "redo" or (record.decision == "mirrored" and change.events):
@@ -113,7 +138,7 @@ def ending_of(worker, error, users_own):
         raise Broken("only our errors", f"{worker.job.name} raised {error!r}") from error
     if isinstance(error, EffectUndone):
         return "stopped" if error.by_mirror or "Run its node again" in str(error) else "failed"
-    is_pruned = isinstance(error, LedgerError) and "pruned" in str(error)
+    is_pruned = isinstance(error, LedgerError) and ("pruned" in str(error) or "erased" in str(error))
     is_final = is_pruned or isinstance(error, RolledBack | CannotUndo | GateRefused | KeyConflict | StaleFlag)
     is_final = is_final or (isinstance(error, InvalidKey) and "its request" in str(error))
     return "stopped" if is_final or worker.job.role == "operator" else "failed"

@@ -56,6 +56,7 @@ class Shop:
 
     def __init__(self, ledger, far):
         self.ledger, self.far, self.guards = ledger, far, {}
+        self.may_pause = False  # while it is false, nobody can see a worker look for a pause
         self._declared = {
             "dedupes_for": timedelta(seconds=WINDOW) if far.dedupes else None,
             "reconcile": (lambda entry: Wish("look up", entry.name, entry.key)) if far.looks_up else None,
@@ -129,7 +130,7 @@ class Job:
     """
 
     role, thread, turn, first, is_checkpointed = "operator", "t", 0, ("run",), False
-    may_decide = True
+    may_decide, never_fails = True, False
 
     def __init__(self, name, protocol):
         self.name, self._protocol = name, protocol

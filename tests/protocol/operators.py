@@ -6,16 +6,22 @@ from functools import partial
 from typing import NamedTuple
 
 from guardednodes import Applied, LedgerError, NotApplied
+from guardednodes._model.changes import StoredMark
 from guardednodes._model.record import awaited_follow_up
-from guardednodes._protocol import operator, pruning
+from guardednodes._protocol import operator, pausing, pruning, tidying
+from guardednodes._protocol.counting import ENDED, TOLD, UNREAD
+from guardednodes._protocol.journal import JOURNALS
 from guardednodes._protocol.ops import Act
 from guardednodes._protocol.resuming import move_on
 from guardednodes._protocol.sweep import sweep_entry
+from guardednodes._protocol.turns import ASKED
+from guardednodes._protocol.unanswered import TRAILS
 
 from .jobs import Job, entry_id
 from .world import Wish
 
 WHO = {"by": "a person", "reason": None}
+PAUSE_RETURNS = "the return of pause"
 
 
 class Inspect(NamedTuple):
@@ -155,3 +161,47 @@ def prune(shop):
         yield from pruning.prune(ids or (), math.inf)
 
     return Job("prune", protocol)
+
+
+def _marks(shop, *starts):
+    """All are of one age, since a snapshot has no times."""
+    store = shop.ledger._backend.store
+    return [StoredMark(id, value, "t", 0.0) for id, value in sorted(store.marks.items()) if id.startswith(starts)]
+
+
+def prune_with_marks(shop):
+    def protocol():
+        yield from prune(shop).protocol(None, None)
+        for tidy, *starts in [(tidying.prune_journals, JOURNALS), (tidying.prune_doubt_holds, ASKED, TOLD)]:
+            yield from tidy((yield Inspect("marks", lambda world, starts=starts: _marks(shop, *starts))) or ())
+        ends = yield Inspect("turns' ends", lambda world: _marks(shop, ENDED))
+        yield from tidying.prune_ends(ends or (), (yield Inspect("unread", lambda world: _marks(shop, UNREAD))) or ())
+
+    return Job("prune with marks", protocol)
+
+
+def erase(shop):
+    """Erases everything, the marks first."""
+
+    def protocol():
+        marks = (yield Inspect("marks", lambda world: _marks(shop, JOURNALS, TRAILS))) or ()
+        yield from tidying.rewrite([new for it in marks for new in it.changed_to(tidying.erased(it, bool))])
+        ids = yield Inspect("entries", lambda world: list(shop.ledger._backend.store.records))
+        yield from pruning.erase(ids or (), WHO)
+
+    return Job("erase", protocol)
+
+
+def pause(shop, name=None):
+    """The recovery lifts it."""
+    shop.may_pause = True
+
+    def protocol():
+        yield from pausing.pause(name, WHO)
+        yield Inspect(PAUSE_RETURNS, lambda world: None)
+
+    return Job("pause", protocol)
+
+
+def unpause(name):
+    return Job("unpause", lambda: pausing.unpause(name, WHO))

@@ -3,7 +3,7 @@
 from guardednodes._model.record import follow_up
 
 from . import invariants
-from .operators import notice_gone_on
+from .operators import notice_gone_on, unpause
 from .system import IDLE, STEP, WHILE, Move, Worker
 from .world import IN_FLIGHT, WINDOW, Broken
 
@@ -36,6 +36,8 @@ def run_alone(system, state, w, trace, script=()):
 def recover(system, state, trace):
     """From a state in which every worker has ended. Raises `Broken` unless all then comes to a good end."""
     state = system.pass_time(state._replace(unsynced=()), IN_FLIGHT)
+    for name, _, _ in state.world.paused:
+        state = _run_extra(system, state, unpause(name), trace)
     for number in range(ROUNDS):
         state = _finish_open_work(system, _settle_doubts(system, state, trace), trace)
         unfinished = [

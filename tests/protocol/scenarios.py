@@ -11,7 +11,7 @@ from .agents import Agent
 from .books import memory_ledger
 from .calls import CallsJob, shell
 from .jobs import Shop, TurnJob, chain, plan_job, resumed_on_a_younger_ledger, rewording
-from .operators import dismiss, dismiss_thread, give_results, person, prune, redo, sweep
+from .operators import dismiss, dismiss_thread, erase, give_results, pause, person, prune, prune_with_marks, redo, sweep
 from .system import (
     CANCELLED,
     CRASH,
@@ -665,3 +665,85 @@ def a_thread_stops_in_its_rollback(shop):
     node = shop.node("a", Reversible)
     rollback = checkpointed(chain("rollback", rollback_node(node)))
     return Cast([rollback, person(shop)], given=[(checkpointed(chain("node", node)),)])
+
+
+# Pauses.
+
+
+@scenario(FAR_ENDS, 2, (REPLY_LOST, CRASH, FREEZE, *OF_LEDGER))
+def a_pause_during_a_delivery(shop):
+    return Cast([checkpointed(chain("node", shop.node("a"))), pause(shop, "a")])
+
+
+@scenario(DEDUPING, 2, (REPLY_LOST, POWER_CUT))
+def a_pause_during_a_resend(shop):
+    job = checkpointed(chain("node", shop.node("a")))
+    return Cast([job, pause(shop)], given=[(job, DROPPED)])
+
+
+@scenario(FAR_ENDS[:1], 2, (DROPPED, REPLY_LOST))
+def a_pause_during_a_transaction(shop):
+    return Cast([checkpointed(chain("node", shop.use_transactions().node("a"))), pause(shop, "a")])
+
+
+@scenario(FAR_ENDS[:1], 2, ())
+def a_pause_during_a_plan(shop):
+    job = checkpointed(plan_job(Plan([shop.node("a", Reversible), shop.node("b", Reversible, needs="a")])))
+    job.never_fails = True
+    return Cast([job, pause(shop, "b")])
+
+
+@scenario(WITH_UNDOS[:2], 2, (REPLY_LOST, CRASH))
+def a_pause_during_a_rollback(shop):
+    node = shop.node("a", Reversible)
+    return Cast([checkpointed(chain("rollback", rollback_node(node))), pause(shop, "a:undo")], [(chain("node", node),)])
+
+
+@scenario(FAR_ENDS[:1])
+def a_tool_call_is_paused(shop):
+    return Cast([CallsJob(shell(shop), (1, 1)), pause(shop, "a")])
+
+
+# Erasure, and the pruning of marks.
+
+
+@scenario(FAR_ENDS, 2)
+def an_erasure_among_deliveries(shop):
+    job = chain("node", shop.node("a", flag=True))
+    return Cast([job, job, erase(shop)])
+
+
+@scenario(FAR_ENDS[:1], 2, (REFUSED, CRASH, POWER_CUT))
+def an_erasure_a_prune_and_a_redo(shop):
+    job = chain("node", shop.node("a"))
+    return Cast([prune(shop), erase(shop), redo(shop, "a"), job], given=[(job,)])
+
+
+@scenario(FAR_ENDS[:1], 2, (WHILE,))
+def an_erased_effect_expires(shop):
+    job = shop.function(expires_after=timedelta(seconds=EXPIRY))
+    return Cast([job], given=[(job,), (erase(shop), WHILE)])
+
+
+@scenario(FAR_ENDS[:1])
+def an_erasure_during_a_rollback(shop):
+    node = shop.node("a", Reversible)
+    return Cast([erase(shop), chain("rollback", rollback_node(node))], given=[(chain("node", node),)])
+
+
+@scenario(FAR_ENDS[:1])
+def a_turn_is_erased_and_redelivered(shop):
+    first, again = (CallsJob(guard, (1, 1), delivery=n) for guard in [shell(shop)] for n in (1, 2))
+    return Cast([erase(shop), again], given=[(first,)])
+
+
+@scenario(FAR_ENDS[:1])
+def a_turn_is_pruned_and_redelivered(shop):
+    first, again = (CallsJob(guard, (1, 1), delivery=n) for guard in [shell(shop)] for n in (1, 2))
+    return Cast([prune_with_marks(shop), again], given=[(first,)])
+
+
+@scenario(FAR_ENDS[:1])
+def a_turn_is_pruned_before_the_next(shop):
+    first, later = (CallsJob(guard, (1,), turn=n) for guard in [shell(shop)] for n in (1, 2))
+    return Cast([prune_with_marks(shop), later], given=[(first,)])

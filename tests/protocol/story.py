@@ -38,4 +38,6 @@ def _op(point):
         return f"sends {point.wish.verb} {point.wish.effect}, key {key[:4]}"
     if type(op) is Sleep:
         return "waits for the holder" if op.for_holder else f"waits {op.seconds:g} s"
-    return {"Read": "reads", "Ask": "asks a person"}.get(type(op).__name__) or f"looks for {op.what}"
+    return {"Read": "reads", "Ask": "asks a person", "LookForPause": "looks for a pause"}.get(
+        type(op).__name__
+    ) or f"looks for {op.what}"

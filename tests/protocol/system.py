@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from guardednodes import Applied, LedgerError, NotApplied
 from guardednodes._langgraph.plans.graph import CAUSE
+from guardednodes._model.pauses import NOTICE, PAUSES
 from guardednodes._protocol.ops import (
     LOOK_AGAIN,
     Act,
     Ask,
     Call,
+    LookForPause,
     NewToken,
     NotStarted,
+    Outdated,
     Read,
     Sleep,
     Transacted,
@@ -23,7 +26,7 @@ from guardednodes._protocol.ops import (
 
 from . import agent_invariants, calls, invariants, threads
 from .books import Books
-from .operators import Inspect, applied, person, truth, undo_by_hand
+from .operators import PAUSE_RETURNS, Inspect, applied, person, truth, undo_by_hand
 from .points import Point
 from .world import IN_FLIGHT, LEASE, WINDOW, Broken, NoReply, Refused, Send, Wish, World, arrive, result_of
 
@@ -138,7 +141,7 @@ class System:
             kinds += [CRASH_AFTER] * bool(task.point.op.transaction)
         elif type(task.point.op) is Write:
             kinds += [WRITE_FAILS, ACK_LOST, CRASH_AFTER]
-        elif type(task.point.op) is Read and not task.point.op.hopeful:
+        elif type(task.point.op) is LookForPause or (type(task.point.op) is Read and not task.point.op.hopeful):
             kinds.append(READ_FAILS)
         kinds.append(CRASH)
         if task.holder in state.ledger.holders and not task.overdue:  # or it would have outlived its lease after all
@@ -187,6 +190,9 @@ class System:
         if kind == FREEZE:
             return _with_task(state, w, t, task._replace(lapsed=True))._replace(current=None)
         may_dawdle = type(task.point.op) in (Sleep, Inspect) and not _is_watching(task.point)
+        if type(task.point.op) is Inspect and task.point.op.what == PAUSE_RETURNS:
+            paused = tuple((name, at, True) for name, at, _ in state.world.paused)
+            state = state._replace(world=state.world._replace(paused=paused))
         if type(task.point.op) is Write and kind != WRITE_FAILS and state.renews_at == math.inf:
             state = state._replace(renews_at=state.now + LEASE / 4)
         state, task = self._perform(state, w, task, kind)
@@ -285,6 +291,8 @@ class System:
             if type(point.op) is NewToken:
                 token = f"token {state.world.claims} of worker {w}"
                 point = point.after(token, token)
+            elif type(point.op) is LookForPause and not self.shop.may_pause:
+                point = point.after("", "")
             elif type(point.op) is Call and not isinstance(point.wish, Wish):
                 point = point.after(None, point.wish)
             else:
@@ -299,6 +307,10 @@ class System:
             state, point = _ledger_fails(state, task)
         elif type(op) is Read:
             point = point.after(*self._read(state, point))
+        elif type(op) is LookForPause:
+            point = point.after(text := state.ledger.marks.get(PAUSES, ""), text)
+        elif type(op) is Act and _is_outdated(state, op):
+            point = point.after("outdated", Outdated(None))
         elif type(op) is Write:
             return self._write(state, w, task, kind)
         elif type(op) is Act and op.transaction:
@@ -337,8 +349,9 @@ class System:
             ledger, is_synced, key, written = self.books.write(state.ledger, point, state.now, holder, lapsed)
         if written is not None:
             self.arrows |= point.arrows
-            state = _with_ledger(state, ledger, sync=is_synced)
-            state = state._replace(world=invariants.after_write(self, state, state.workers[w], point, written, kind))
+            before, state = state, _with_ledger(state, ledger, sync=is_synced)
+            world = invariants.after_write(self, before, state, state.workers[w], point, written, kind)
+            state = state._replace(world=world)
         if kind in (WRITE_FAILS, ACK_LOST):
             silenced, point = _ledger_fails(state, task)
             return state if written else silenced, Task(point) if op.step == "outcome" else task._replace(point=point)
@@ -393,6 +406,12 @@ class System:
         if kind in (REPLY_LOST, LANDS_LATE):
             return state, point.after("unanswered", Unanswered("the reply was lost"))
         return state, point.after(reply, Transacted(result_of(point.wish, reply)))
+
+
+def _is_outdated(state, act):
+    """Until a pause is `NOTICE` old, a driver may not have seen it."""
+    is_news = all(state.now < at + NOTICE for _, at, _ in state.world.paused) and not act.pauses
+    return act.pauses not in (None, state.ledger.marks.get(PAUSES, "")) and not is_news
 
 
 def _is_watching(point):

@@ -1,8 +1,9 @@
 """Jobs that run as tasks of a checkpointed thread, and the invariant that none of them waits unseen."""
 
 import copy
+from types import SimpleNamespace
 
-from guardednodes import EffectInDoubt, RollbackStuck
+from guardednodes import EffectInDoubt, EffectPaused, RollbackStuck
 from guardednodes._langgraph import context
 
 from .world import Broken, NoReply
@@ -11,7 +12,7 @@ from .world import Broken, NoReply
 def checkpointed(job):
     """Its guards know their task, so they note where they stop it."""
     job, protocol = copy.copy(job), job.protocol
-    job.protocol = lambda node, values: context.minder().mind(protocol(node, values))
+    job.protocol = lambda node, values: context.minder(SimpleNamespace(owner=None)).mind(protocol(node, values))
     job.is_checkpointed = True
     return job
 
@@ -47,9 +48,9 @@ def _is_at_work(worker):
 
 def was_stopped(point):
     """A run that met a failing ledger may have been unable to say so."""
-    is_stopped = isinstance(point.error, EffectInDoubt | RollbackStuck | NoReply) or "Give it a result" in str(
-        point.error
-    )
+    is_stopped = isinstance(
+        point.error, EffectInDoubt | EffectPaused | RollbackStuck | NoReply
+    ) or "Give it a result" in str(point.error)
     while point and point.key != "error":
         point = point.parent
     return is_stopped and point is None

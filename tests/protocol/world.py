@@ -9,6 +9,7 @@ class Broken(Exception):
     """An invariant does not hold."""
 
     NAMES = ("once", "no false done", "no wrong undo", "nothing hidden", "progress", "only our errors", "safe as typed")
+    NAMES += ("paused", "erased")
 
     def __init__(self, invariant, what):
         assert invariant in self.NAMES
@@ -86,6 +87,7 @@ class World(NamedTuple):
     turns: tuple = ()  # (thread, turn) of agents' turns, in the order in which they began
     waiting: frozenset = frozenset()  # see threads.py
     overtaken: frozenset = frozenset()
+    paused: tuple = ()  # (name, when it was written, whether `pause` has returned)
     facts: frozenset = frozenset()  # see agent_invariants.py
 
     def of(self, effect):

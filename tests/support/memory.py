@@ -1,6 +1,7 @@
 """A store in memory, for the checker. A test holds it to the same answers as SQLite and Postgres."""
 
 from guardednodes._ledger.store import LARGE, Found, Head, Outcome
+from guardednodes._model.changes import StoredMark
 from guardednodes._model.predicates import is_bare, is_open
 from guardednodes._protocol.ops import UNREAD
 
@@ -19,6 +20,7 @@ class MemoryStore:
 
     def __init__(self):
         self.records, self.marks, self.now = {}, {}, 1000.0
+        self.about = {}  # each mark's thread and age
         self.was_synced = False  # the last write that was made
 
     def transaction_problem(self, source, *, is_async):
@@ -46,7 +48,7 @@ class MemoryStore:
                 kept = [name for name in (*PAYLOADS, "lease_until") if getattr(new, name) == getattr(old, name)]
                 self.records[old.id] = new._replace(**{name: getattr(stored, name) for name in kept})
         for mark in commit.marks:
-            self.marks[mark.id] = mark.value
+            self.marks[mark.id], self.about[mark.id] = mark.value, (mark.thread, commit.at)
             if mark.value is None:
                 del self.marks[mark.id]
         self.was_synced = commit.sync
@@ -72,6 +74,18 @@ class MemoryStore:
                 it for it in found if (place(it) < place(after) if index.is_reversed else place(it) > place(after))
             ]
         return [Head(it.id, it.name, it.status, it.created_at, it.updated_at, is_bare(it)) for it in found[:limit]]
+
+    def scan_marks(self, index, after, limit, attempt):
+        found = [
+            StoredMark(id, self.marks[id], *self.about[id]) for id in sorted(self.marks, reverse=index.is_reversed)
+        ]
+        found = [
+            it for it in found if (it.id.startswith(index.value) if index.by == "id" else it.thread == index.value)
+        ]
+        return [it for it in found if after is None or (it.id < after if index.is_reversed else it.id > after)][:limit]
+
+    def wipe(self, attempt):
+        pass
 
     def close(self):
         pass

@@ -94,6 +94,21 @@ def test_each_dump_migrates_whole_and_its_work_is_carried_on(dump, where, far, t
     assert far.effects[before:] == sent
 
 
+def test_what_is_migrated_can_be_searched_and_erased(dump, where):
+    assert command(where, "migrate") == 0
+    with open_ledger(**where) as ledger:
+        entries = list(ledger.entries())
+        for entry in entries:
+            for key in (*entry.parts, entry.key):
+                assert entry.id in [it.id for it in ledger.entries(key=key)]
+        threads = {entry.thread_id for entry in entries} - {None}
+        left = {it.id for thread in threads for it in ledger.erase(thread_id=thread).left}
+        assert {it.id for it in ledger.entries() if it.thread_id} <= left < {it.id for it in entries}
+    journals = run_sql(where, "SELECT value FROM guardednodes_marks_v2 WHERE value LIKE '[%,{%'")
+    labels = {listed[0] for (value,) in journals for listed in json.loads(value)[1].values()}
+    assert labels == ({"a call that has been erased"} if journals else set())
+
+
 def test_what_only_reads_changes_nothing_and_gives_the_command(dump, where, capsys):
     stored = everything_in(where)
     for words in (["list"], ["check"], ["status"], ["show", "a"], ["prune", "--older-than", "0", "--dry-run"]):

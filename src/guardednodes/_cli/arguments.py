@@ -10,8 +10,8 @@ from functools import reduce
 
 from guardednodes import GuardConfigError, Ledger, open_ledger
 
+from .._ledger.inert import InertSerializer
 from .._stores.opening import LOCATION_VARIABLE, schema_for
-from .inert import InertSerializer
 
 
 def location_in(args: Namespace) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import sys
 from argparse import Namespace
 
 import guardednodes
@@ -24,11 +25,13 @@ def _get(ledger: Ledger, id: str) -> Entry:
 
 def list_entries(args: Namespace) -> int:
     with ledger_in(args) as ledger:
-        entries = ledger.entries(name=args.name, status=args.status, thread_id=args.thread, older_than=args.older_than)
+        ledger._lists_payloads = args.with_request
+        asked = {name: getattr(args, name) for name in ("name", "status", "owner", "key", "since", "older_than")}
+        entries = ledger.entries(thread_id=args.thread, **asked)
         if args.csv:
-            sheet.write(entries)
+            sys.stdout.writelines(sheet.lines(entries, with_request=args.with_request))
         else:
-            output.print_entries(entries, args.json, "No entries match.")
+            output.print_entries(entries, args.json, "No entries match.", with_request=args.with_request)
     return 0
 
 
@@ -76,7 +79,7 @@ def _as_seen(ledger: Ledger, args: Namespace) -> Entry | str:
 
 def redo(args: Namespace) -> int:
     with ledger_in(args) as ledger:
-        entry = ledger.redo(args.id, reason=args.reason, by=args.by)
+        entry = ledger.redo(_as_seen(ledger, args), reason=args.reason, by=args.by)
     return _changed(args, entry, "will act once more, under a new key, when its job is next run.")
 
 
@@ -87,7 +90,10 @@ def _changed(args: Namespace, entry: Entry, sentence: str) -> int:
 
 def check(args: Namespace) -> int:
     with ledger_in(args) as ledger:
-        return int(output.print_entries(ledger.check(args.older_than), args.json, "Nothing needs attention.") > 0)
+        before = ledger._before(args.older_than)
+        paused = output.print_pauses([it for it in ledger.pauses() if it.since.timestamp() <= before], args.json)
+        if_none = f"Nothing {'else ' * bool(paused)}needs attention."
+        return int(paused + output.print_entries(ledger.check(args.older_than), args.json, if_none) > 0)
 
 
 def sweep_doubts(args: Namespace) -> int:
@@ -106,6 +112,6 @@ def prune(args: Namespace) -> int:
 
     with ledger_in(args) as ledger:
         count = ledger.prune(args.older_than, dry_run=args.dry_run, progress=progress)
-    sentence = f"{'Would prune' if args.dry_run else 'Pruned'} {count:,} {'entry' if count == 1 else 'entries'}."
+    sentence = f"{'Would prune' if args.dry_run else 'Pruned'} {output.counted(count, 'entry')}."
     print(json.dumps({"pruned": count, "dry_run": args.dry_run}) if args.json else sentence)
     return 0

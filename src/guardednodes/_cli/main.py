@@ -9,14 +9,14 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from typing import Any, NoReturn
 
 from guardednodes import Applied, GuardError, NotApplied
 
 from .._stores.urls import may_hold_a_secret
-from . import commands
+from . import commands, on_call
 from .migrating import migrate
 from .output import warn
 from .status import status
@@ -90,6 +90,16 @@ def _duration(text: str) -> timedelta:
     return timedelta(seconds=min(total, 1e11))
 
 
+def _since(text: str) -> datetime | timedelta:
+    with contextlib.suppress(argparse.ArgumentTypeError):
+        return _duration(text)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no age such as 12h, or time such as 2026-05-01T09:30") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 def _interval(text: str) -> timedelta:
     if not (interval := _duration(text)):
         raise argparse.ArgumentTypeError("it must be more than zero")
@@ -138,6 +148,8 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("id", metavar="ID", help="an entry's id, or a unique start of it")
         sub.add_argument("--ledger", metavar="PATH_OR_URL", help="or set GUARDEDNODES_LEDGER")
         sub.add_argument("--schema", help="the Postgres schema, if it is not public; or set GUARDEDNODES_SCHEMA")
+        if run is on_call.ui:
+            return sub
         forms = sub.add_mutually_exclusive_group()
         forms.add_argument("--json", action="store_true", help="print one JSON object a line")
         if run is commands.list_entries:
@@ -149,7 +161,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--older-than", type=_duration, metavar="AGE", help=text, **options)
 
     def signed(sub: Any) -> None:
-        sub.add_argument("--reason", required=True, type=_reason, help="why, for the entry's history")
+        sub.add_argument("--reason", required=True, type=_reason, help="why, for the record")
         sub.add_argument("--by", metavar="WHO", help="who, if not user@host")
 
     def seen(sub: Any) -> None:
@@ -158,7 +170,11 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("list", commands.list_entries, "list entries, oldest first")
     sub.add_argument("--status", choices=_STATUSES, type=lambda text: text.lower().replace("-", "_"))
     sub.add_argument("--name", help="the effect's name")
-    sub.add_argument("--thread", help="the thread's id")
+    sub.add_argument("--thread", help="the id of a thread that made it, or has replayed it")
+    sub.add_argument("--owner", help="whose it is, where the workers' ledger has owner=")
+    sub.add_argument("--key", help="any part of its key, such as an order's id, or any key that was sent")
+    sub.add_argument("--since", type=_since, metavar="WHEN", help="only entries changed since: 12h, 2026-05-01 (UTC)")
+    sub.add_argument("--with-request", action="store_true", help="add what each effect was asked to send")
     age(sub)
 
     command("show", commands.show, "show an entry's request, outcome, error and history", takes_id=True)
@@ -184,7 +200,32 @@ def _parser() -> argparse.ArgumentParser:
     signed(sub)
     seen(sub)
 
-    signed(command("redo", commands.redo, "permit one deliberate repeat, under a new key", takes_id=True))
+    sub = command("redo", commands.redo, "permit one deliberate repeat, under a new key", takes_id=True)
+    signed(sub)
+    seen(sub)
+
+    for run, summary in [
+        (on_call.pause, "stop every worker from calling an effect"),
+        (on_call.unpause, "lift a pause"),
+    ]:
+        sub = command(run.__name__, run, summary)
+        sub.add_argument("name", metavar="NAME", nargs="?", help="as in shop.refund; with none, every effect")
+        signed(sub)
+    command("pauses", on_call.pauses, "list what is paused")
+
+    sub = command("erase", on_call.erase, "remove, for good, all that some entries say of anyone")
+    whose = sub.add_mutually_exclusive_group(required=True)
+    whose.add_argument("--owner", help="all of this owner's")
+    whose.add_argument("--thread", help="all of this thread's")
+    whose.add_argument("--id", help="one entry, with its undo")
+    sub.add_argument("--dry-run", action="store_true", help="count them, and change nothing")
+    signed(sub)
+
+    sub = command("ui", on_call.ui, "serve a page from which to find, settle, pause and erase")
+    sub.add_argument("--port", type=int, default=0, help="on 127.0.0.1; by default, any that is free")
+    sub.add_argument("--read-only", action="store_true", help="let the page change nothing")
+    sub.add_argument("--demo", action="store_true", help="serve a made-up incident, in place of a ledger")
+    sub.add_argument("--by", metavar="WHO", help="who is using it, if not user@host")
 
     sub = command("sweep", commands.sweep_doubts, "run the guards' reconcile over their doubts")
     sub.add_argument("guards", nargs="+", metavar="MODULE:NAME", help="a guard, a list of them, a plan or a graph")
@@ -204,7 +245,7 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("status", status, "count each effect's entries, and give the age of the oldest that is open")
     sub.add_argument("--open", action="store_true", help="count only what is open, which is quick on any ledger")
 
-    summary = "exit 1 if there are doubts, alerts, stuck rollbacks, unfinished commits or stopped threads"
+    summary = "exit 1 if there are pauses, doubts, alerts, stuck rollbacks, unfinished commits or stopped threads"
     age(command("check", commands.check, summary), default=timedelta(0))
 
     sub = command("prune", commands.prune, "drop the payloads and history of settled entries")

@@ -6,7 +6,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from itertools import chain, islice
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from guardednodes import Entry
 
 from .._model.changes import HOLDER_GONE
+from .._model.pauses import Pause
 from .._model.secrets import Withheld
 from .._model.text import align, pad
 
@@ -32,7 +33,7 @@ def warn(message: str) -> None:
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"{count:,} {thing if count == 1 else 'entries' if thing == 'entry' else f'{thing}s'}"
 
 
 class Progress:
@@ -48,15 +49,16 @@ class Progress:
             print(text, end="\r" if on_terminal and not is_last else "\n", file=sys.stderr, flush=True)
 
 
-def as_json(entry: Entry, *, payloads: bool = False) -> str:
-    return json.dumps({name: _data(value) for name, value in vars(entry).items() if payloads or name not in _PAYLOADS})
+def as_json(entry: Entry, payloads: Collection[str] = ()) -> str:
+    shown = (name for name in vars(entry) if name in payloads or name not in _PAYLOADS)
+    return json.dumps({name: as_data(getattr(entry, name)) for name in shown})
 
 
-def _data(value: Any) -> Any:
+def as_data(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _data(item) for key, item in value.items()}
+        return {str(key): as_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_data(item) for item in value]
+        return [as_data(item) for item in value]
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, bytes | Withheld) or (isinstance(value, float) and not math.isfinite(value)):
@@ -64,13 +66,16 @@ def _data(value: Any) -> Any:
     return value
 
 
-def print_entries(entries: Iterable[Entry], in_json: bool, if_none: str, *, with_why: bool = False) -> int:
+def print_entries(
+    entries: Iterable[Entry], in_json: bool, if_none: str, *, with_why: bool = False, with_request: bool = False
+) -> int:
     """Streams, so the first rows set the widths. Gives the count."""
     if in_json:
-        lines: Iterable[str] = map(as_json, entries)
+        lines: Iterable[str] = (as_json(entry, ["request"] * with_request) for entry in entries)
     else:
-        header = (*_HEADER, "WHY IT WAS LEFT") if with_why else _HEADER
-        rows = ((*_row(entry), escaped(entry.why_left or ""))[: len(header)] for entry in entries)
+        header = (*_HEADER, *["WHY IT WAS LEFT"] * with_why, *["REQUEST"] * with_request)
+        last = (lambda entry: entry.why_left) if with_why else (lambda entry: _text(entry.request))
+        rows = ((*_row(entry), escaped(last(entry) or ""))[: len(header)] for entry in entries)
         first = list(islice(rows, 200))
         widths = [max(map(len, column)) for column in zip(header, *first, strict=True)]
         print(pad(header, widths) if first else if_none)
@@ -82,6 +87,16 @@ def print_entries(entries: Iterable[Entry], in_json: bool, if_none: str, *, with
     return count
 
 
+def print_pauses(pauses: Sequence[Pause], in_json: bool) -> int:
+    """Gives the count."""
+    for name, since, by, reason in pauses:
+        if in_json:
+            print(json.dumps({"paused": name, "since": since.isoformat(), "by": by, "reason": reason}))
+        else:
+            print(escaped(f"PAUSED: {name or 'every effect'}, since {_time(since)} UTC, by {by}: {reason or '-'}"))
+    return len(pauses)
+
+
 def _row(entry: Entry) -> tuple[str, ...]:
     texts = (entry.name, ", ".join(entry.parts), ", ".join(entry.stopped_threads) or entry.thread_id or "-")
     short = (escaped(text if len(text) <= 40 else text[:37] + "...") for text in texts)
@@ -91,7 +106,8 @@ def _row(entry: Entry) -> tuple[str, ...]:
 def _status(entry: Entry) -> str:
     notes = [
         _OPEN.get(entry.decision or "", entry.decision),
-        "pruned" if entry.pruned else None,
+        "erased" if entry.erased else "pruned" if entry.pruned else None,
+        "never sent" if [event["event"] for event in entry.history[-1:]] == ["paused"] else None,
         entry.alert and "alert",
     ]
     if entry.stopped_threads and (entry.status, entry.stopped_threads) != ("in_doubt", (entry.thread_id,)):
@@ -108,7 +124,7 @@ def _time(moment: datetime) -> str:
 
 def print_entry(entry: Entry, in_json: bool) -> None:
     if in_json:
-        print(as_json(entry, payloads=True))
+        print(as_json(entry, _PAYLOADS))
         return
     facts = {
         "id": entry.id,
@@ -117,6 +133,7 @@ def print_entry(entry: Entry, in_json: bool) -> None:
         "status": _status(entry),
         "key": f"{entry.key} (generation {entry.generation})",
         "belongs to": entry.parent,
+        "owner": entry.owner,
         "thread": entry.thread_id,
         "stopped on it": ", ".join(entry.stopped_threads),
         "attempts": str(entry.attempts),
@@ -134,7 +151,7 @@ def print_entry(entry: Entry, in_json: bool) -> None:
 
 
 def _text(value: Any) -> str | None:
-    return None if value is None else json.dumps(_data(value), ensure_ascii=False)
+    return None if value is None else json.dumps(as_data(value), ensure_ascii=False)
 
 
 def _event(event: dict[str, Any]) -> tuple[str, ...]:

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 from guardednodes import Applied, Entry, GuardConfigError, NotApplied
 
+from .output import as_data
+
 _LISTED = ("id", "seen", "status", "name", "parts", "key", "threads", "first_sent", "error")
 COLUMNS = (*_LISTED, "verdict", "update", "reason")
 _READ = ("id", "seen", "verdict", "update", "reason")
@@ -26,15 +28,24 @@ _OBJECT = re.compile(r"\{.*:.*\}", re.DOTALL)
 _AS_TEXT = "'"  # a spreadsheet takes no cell that starts so for a number, a date or a formula
 
 
-def write(entries: Iterable[Entry]) -> None:
+def lines(entries: Iterable[Entry], *, with_request: bool = False) -> Iterator[str]:
     """It is all ASCII, so it survives whichever encoding a spreadsheet reads it in."""
-    out = csv.writer(sys.stdout, lineterminator="\n")
-    out.writerow(COLUMNS)
+    yield _line([*COLUMNS, *["owner", "thread_id", "request"] * with_request])
     for it in entries:
         first_sent = f"{it.first_sent_at:%Y-%m-%d %H:%M:%S} UTC" if it.first_sent_at else ""
         cells = [it.id, _AS_TEXT + it.seen, it.status, _as_cell(it.name), json.dumps(it.parts), it.key]
         cells += [json.dumps(it.stopped_threads), first_sent, _as_cell(it.error or ""), "", "", ""]
-        out.writerow(cell.replace(";", "\\u003b") for cell in cells)  # where that divides cells, it could start one
+        if with_request:
+            request = "" if it.request is None else json.dumps(as_data(it.request), default=str)
+            cells += [_as_cell(it.owner or ""), _as_cell(it.thread_id or "")]
+            cells.append(request if request[:1] in "{[" else _AS_TEXT + request)
+        yield _line(cells)
+
+
+def _line(cells: Iterable[str]) -> str:
+    """Where a semicolon divides cells, it could start one."""
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cell.replace(";", "\\u003b") for cell in cells)
+    return text.getvalue()
 
 
 def _as_cell(text: str) -> str:

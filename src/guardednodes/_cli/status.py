@@ -34,6 +34,7 @@ class _Tally:
 def status(args: Namespace) -> int:
     with ledger_in(args) as ledger:
         tallies = sorted(_tallies(ledger._backend, only_open=args.open).items())
+        output.print_pauses(ledger.pauses(), args.json)
     if args.json:
         for name, it in tallies:
             counts = {status: it.counts[status] for status in _STATUSES}

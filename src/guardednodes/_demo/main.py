@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import importlib
 import logging
-import os
 import sys
 import tempfile
 from pathlib import Path
 
-from .support import Claims
+from .support import Claims, stay_offline
 
 
 def run(which: str) -> int:
-    for prefix in ("LANGSMITH", "LANGCHAIN"):  # the demos use no network, whatever the shell has set
-        os.environ[f"{prefix}_TRACING"] = os.environ[f"{prefix}_TRACING_V2"] = "false"
+    stay_offline()
     logging.getLogger("guardednodes").setLevel(logging.ERROR)
     claims = Claims()
     with tempfile.TemporaryDirectory(prefix="guardednodes-demo-") as folder:

@@ -29,6 +29,12 @@ class Claims:
         say(f"  {'yes' if self.require(holds, claim) else 'NO '}  {claim}")
 
 
+def stay_offline() -> None:
+    """The demos use no network, whatever the shell has set."""
+    for prefix in ("LANGSMITH", "LANGCHAIN"):
+        os.environ[f"{prefix}_TRACING"] = os.environ[f"{prefix}_TRACING_V2"] = "false"
+
+
 def say(text: str = "") -> None:
     print(text, flush=True)
 

@@ -17,7 +17,22 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from .._model.errors import LedgerError
 from .._model.record import Record
-from .._protocol.ops import Act, Ask, Call, NewToken, NotStarted, Op, Read, Report, Sleep, Steps, Write, unwrapped
+from .._protocol.ops import (
+    Act,
+    Ask,
+    Call,
+    LookForPause,
+    NewToken,
+    NotStarted,
+    Op,
+    Outdated,
+    Read,
+    Report,
+    Sleep,
+    Steps,
+    Write,
+    unwrapped,
+)
 from . import scope
 from .future import Future
 from .telemetry import publish
@@ -25,7 +40,7 @@ from .timers import aside, timers
 
 T = TypeVar("T")
 Asker = Callable[[Ask], Any]
-OF_THE_LEDGER = (Read, Write)
+OF_THE_LEDGER = (Read, Write, LookForPause)
 
 
 class Owner(Protocol):
@@ -52,8 +67,11 @@ class LedgerBackend(Protocol):
 
     def clock(self) -> float: ...
     def new_lease(self, owner: Owner) -> Lease: ...
-    def start(self, op: Read | Write, lease: Any = None) -> Future[Any]:
+    def start(self, op: Read | Write | LookForPause, lease: Any = None) -> Future[Any]:
         """It never blocks. An intent is written in the name of its `lease`."""
+
+    def may_start(self, op: Act) -> bool:
+        """Whether its look for a pause still holds. A transaction asks for itself, once it has its lock."""
 
     def transact(self, op: Act) -> Any:
         """Carry out an `Act` that has a transaction. For an async one this gives an awaitable."""
@@ -153,7 +171,7 @@ class Run(Generic[T]):
     def release(self) -> None:
         if self.lease:
             self.lease.end()
-            self.lease = None
+            self.lease, self._lapsed = None, False
 
     def send(self) -> Future[Any] | None:
         """Start the pending read or write, which `step` then finishes. Gives None if it has failed already."""
@@ -232,9 +250,15 @@ class Run(Generic[T]):
     def _begin(self) -> Op:
         """The op to carry out now."""
         assert self.pending is not None
+        if (
+            type(op := self.pending) is Act
+            and self.backend
+            and not (self._lapsed or op.transaction or self.backend.may_start(op))
+        ):
+            raise Outdated(None)
         if hook:
             self.pending = hook.before(self.pending) or self.pending
-        if self._lapsed:  # others may have given the attempt up already
+        if self._lapsed and type(self.pending) is Act:  # others may have given the attempt up already
             self._lapsed = False
             raise LedgerError("Writing the intent took longer than the lease, so nothing was sent. Run again.")
         op = self.pending
@@ -244,7 +268,7 @@ class Run(Generic[T]):
         return op
 
     def _complete(self, value: Any, error: BaseException | None = None) -> None:
-        if hook and self.pending:
+        if hook and self.pending and (self._started or type(error) is not Outdated):
             try:
                 hook.after(self.pending, error is not None)
             except BaseException as injected:
@@ -255,6 +279,9 @@ class Run(Generic[T]):
         op = self.pending
         if type(op) is Read and (inside := self._transaction()):
             return inside.with_own_writes(op, request.result())
+        if type(op) is LookForPause and self.lease:
+            pauses, self._lapsed = request.result(), self.lease.has_lapsed()
+            return pauses
         if type(op) is not Write or op.step not in ("intent", "outcome") or not (lease := self.lease):
             return request.result()
         try:

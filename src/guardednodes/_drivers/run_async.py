@@ -29,7 +29,7 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
             if request := run.send():
                 await _answer_to(request, run)
                 run.step()
-        elif isinstance(op, (Act, Call)) and not op.is_async and run.awaitable is None:
+        elif _is_for_a_thread(run):
             await _on_thread(run)
         elif not isinstance(op, (Act, Call, Sleep)):
             run.step()
@@ -37,6 +37,10 @@ async def drive_async(steps: Steps[T], backend: LedgerBackend | None, ask: Asker
             await _wind_up(run)
             raise cancelled
     return run.outcome()
+
+
+def _is_for_a_thread(run: Run[Any]) -> bool:
+    return isinstance(run.pending, (Act, Call)) and not run.pending.is_async and run.awaitable is None
 
 
 async def _answer_to(request: Future[Any], run: Run[Any]) -> None:
@@ -63,7 +67,7 @@ async def _wind_up(run: Run[Any]) -> None:
 
 
 async def _on_thread(run: Run[Any]) -> None:
-    """Run a sync callback, and the reads and writes after it, on a thread.
+    """Run a sync callback, and the reads, writes and sync callbacks after it, on a thread.
 
     A thread can't be stopped. So on cancellation, whichever side reaches `baton` second winds the protocol
     up: an effect that finished is recorded as done, and one that had not started as not sent.
@@ -77,10 +81,9 @@ async def _on_thread(run: Run[Any]) -> None:
     def work() -> None:
         if not once.acquire(blocking=False):
             return
-        if is_awaited():  # it may have waited for a thread
+        # It may have waited so long for a thread that it must look for a pause again. Then it must not queue again.
+        while (isinstance(run.pending, OF_THE_LEDGER) or _is_for_a_thread(run)) and is_awaited():
             run.step(leave_awaitable=True)
-        while isinstance(run.pending, OF_THE_LEDGER) and is_awaited():
-            run.step()
         if baton.acquire(blocking=False) and not loop.is_closed():
             run.loop = loop
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 from typing import Any, TypeVar
@@ -11,7 +12,10 @@ from .._drivers.run_async import drive_async
 from .._guard.selectors import NOWHERE, Where
 from .._guard.state import MISSING, read
 from .._ledger.backend import Backend
+from .._model.errors import InvalidKey
+from .._model.keys import Absent, FromContext, as_text
 from .._model.stops import place
+from .._model.text import storable
 from .._protocol.ops import Steps
 from .._protocol.stopping import Caller, Minder
 from . import internals
@@ -50,18 +54,27 @@ def origin(*, has_thread: bool) -> dict[str, Any] | None:
 def run(steps: Steps[T], backend: Backend | None) -> T:
     """Carry a guard's protocol out, for the thread that is running."""
     with trace.tracing(steps) as traced:
-        result: T = drive(minder().mind(traced) if backend else traced, backend, trace.ask)
+        result: T = drive(minder(backend).mind(traced) if backend else traced, backend, trace.ask)
     return result
 
 
 async def arun(steps: Steps[T], backend: Backend | None) -> T:
     with trace.tracing(steps) as traced:
-        result: T = await drive_async(minder().mind(traced) if backend else traced, backend, trace.ask)
+        result: T = await drive_async(minder(backend).mind(traced) if backend else traced, backend, trace.ask)
     return result
 
 
-def minder() -> Minder:
-    return Minder(functools.partial(contextvars.copy_context().run, _caller))
+def minder(backend: Backend) -> Minder:
+    here = contextvars.copy_context().run
+    whose = functools.partial(here, _whose, backend.owner) if backend.owner else None
+    return Minder(functools.partial(here, _caller), whose)
+
+
+def _whose(owner: FromContext) -> tuple[str, str] | None:
+    with contextlib.suppress(Absent, InvalidKey):  # a guard says what is wrong with it
+        if (thread := internals.thread_id()) is not None:
+            return storable(as_text(_look_up(None, owner.field), "The owner")), thread
+    return None
 
 
 def _caller() -> Caller:

@@ -237,7 +237,7 @@ class NodeGuard(Guard):
         if own is None:
             return (yield from visit_unrecorded(self.policy, effect, state, parts))
         outcome = yield from visit_remembered(
-            own, self.policy, effect, state, parts, self.flag, has_keys=not is_bool, can_skip=bool(self.on_skip)
+            own, self.policy, effect, state, parts, self.flag, has_keys=not is_bool, on_skip=self.on_skip
         )
         if is_bool and outcome.how != "refused":
             flag_owner.note_set(levels, self.flag, setter)

@@ -11,7 +11,7 @@ import json
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,7 @@ from .._model.record import Record
 from .._model.text import label, summary
 from .._model.views import to_entry
 from .._protocol.attempt import proves_not_applied
-from .._protocol.ops import Act, KeyUse, Report, Sleep, Steps
+from .._protocol.ops import Act, KeyUse, Report, Sleep, Steps, call
 from .._protocol.policy import Outcome, Policy
 from .._protocol.visit import skip_unrecorded, visit_unrecorded
 from . import twins
@@ -132,21 +132,24 @@ def visit_remembered(
     flag: str,
     *,
     has_keys: bool,
-    can_skip: bool,
+    on_skip: Callable[[Any], Any] | None,
 ) -> Steps[Outcome]:
-    """A visit that finds its flag clear. With `has_keys`, that is a `Flags`. With `can_skip`, it has `on_skip`."""
+    """A visit that finds its flag clear. With `has_keys`, that is a `Flags`."""
     levels = own.task.frame.levels
     tries: Tries = levels[-1].notes.get("tries") or levels[-1].notes.setdefault("tries", Tries())
     which = (effect.key,) if effect.key else (policy.name, flag, *(level.name for level in levels))
     now = Try(which, bool(effect.key), state, levels, flag, levels[0].version_of(flag))
     if has_keys and (taken := twins.taken_earlier(which[0], flag, levels)):
-        if taken.has_update and not (can_skip or taken.is_beside(levels)):
+        if taken.is_beside(levels):
+            return (yield from skip_unrecorded(policy, effect.key))
+        if taken.has_update and on_skip is None:
             raise StaleFlag(
                 f"{label(policy.name, parts)} was done by another task of this step, in an earlier run, and with no "
                 "ledger its update can't be given to this subgraph. Nothing was sent from here. Pass "
                 "on_skip=lambda state: {...} with what the subgraph needs in its place, and resume."
             )
-        return (yield from skip_unrecorded(policy, effect.key))
+        yield from skip_unrecorded(policy, effect.key)
+        return Outcome("replayed", (yield call(on_skip, state)) if on_skip else None, effect.key)  # to set its flag
     if has_keys and (taker := (yield from _await_taker(policy, parts, now, tries))):
         theirs = taker.levels[0]
         if theirs.notes is levels[0].notes and theirs.task_id != levels[0].task_id:  # it gives this state the update

@@ -35,11 +35,11 @@ def places_of(levels: Sequence[Level]) -> list[Place]:
 
 
 def was_taken_out(key: str, flag: str, taker: Sequence[Place], levels: Sequence[Level]) -> bool:
-    """Whether a graph that was given this key has gone on without it, which asks for another effect."""
+    """Whether a graph around the taker has gone on without this key, which asks for another effect."""
     for theirs, own, level in zip(taker, places_of(levels), reversed(levels), strict=False):
         if theirs != own:
-            held = level.value_of(flag)
-            return theirs.graph == own.graph and theirs.step != own.step and type(held) is dict and key not in held
+            is_held = type(held := level.value_of(flag)) is dict and key in held
+            return theirs.graph == own.graph and theirs.step != own.step and not is_held
     return False
 
 
@@ -54,7 +54,9 @@ def taken_earlier(key: str, flag: str, levels: Sequence[Level]) -> Taken | None:
     if root.notes.get("taken", (None,))[0] != root.step:
         by_key = defaultdict(list)
         for its_key, places, has_update in root.saved_notes():
-            by_key[its_key].append(Taken([Place(*place) for place in places], has_update))
+            taken = Taken([Place(*place) for place in places], has_update)
+            if taken.places[0].step == root.step:  # a fork or a new input still has the notes of the step it left
+                by_key[its_key].append(taken)
         root.notes["taken"] = root.step, by_key
     found: list[Taken] = root.notes["taken"][1].get(key, [])
     others = (it for it in found if it.places != places_of(levels))

@@ -12,14 +12,16 @@ from typing import Any
 from .._drivers.future import Future
 from .._drivers.run import Owner
 from .._drivers.timers import timers
-from .._model import history
+from .._model import history, search
 from .._model.changes import carry_out, outlasted
+from .._model.keys import FromContext
 from .._model.record import Absence, Record
-from .._protocol.ops import Act, Read, Seen, Write
+from .._protocol.ops import Act, LookForPause, Outdated, Read, Seen, Write
 from . import holders
 from .gateway import Gateway
 from .leases import Lease, Leases
 from .lost_replies import barrier
+from .pause_watch import PauseWatch
 from .payloads import Payloads
 from .store import Commit, Found, Store, Swap, new_version
 from .transactions import catch_up, run_now, transact
@@ -30,11 +32,12 @@ _LARGEST_IN_A_BATCH = 65_536  # bytes of payloads. A larger write would hold the
 
 
 class Backend:
-    def __init__(self, store: Store, lease: float, codec: Payloads) -> None:
-        self.store, self.where, self.codec = store, store.where, codec
+    def __init__(self, store: Store, lease: float, codec: Payloads, owner: FromContext | None = None) -> None:
+        self.store, self.where, self.codec, self.owner = store, store.where, codec, owner
         self.gateway = Gateway(store, lease)
         self.clock: Callable[[], float] = self.gateway.clock
         self.leases = Leases(self.gateway, lease, self.clock)
+        self.pauses = PauseWatch(self.gateway)
         self.new_version = new_version
         self.closings = 0
         self._hopeful_until = 0.0
@@ -65,8 +68,10 @@ class Backend:
         seen: Seen = self.start(op).result()
         return seen
 
-    def start(self, op: Read | Write, lease: Lease | None = None) -> Future[Any]:
+    def start(self, op: Read | Write | LookForPause, lease: Lease | None = None) -> Future[Any]:
         """Most visits are first ones. While the last was, a hopeful read skips its trip to the store."""
+        if isinstance(op, LookForPause):
+            return self.pauses.look()
         if isinstance(op, Write):
             sizes = [len(value) for change in op.changes for value in change.fields.values() if type(value) is bytes]
             prepare, conclude = partial(self.prepare, op, lease), partial(self._written, op)
@@ -96,6 +101,7 @@ class Backend:
             if new and history.is_long(new):
                 new, pages = history.fold(new)
                 marks = [*marks, *pages]
+            marks = [*marks, *search.marks_after(change.old, new)]
             swaps.append(Swap(change.old, new))
         if lease:
             lease.intent = lease.record = swaps[0].new
@@ -109,8 +115,16 @@ class Backend:
             self._written_at.append(now)
         return [new or old for old, new in commit.swaps[: len(op.changes)]]
 
+    def may_start(self, op: Act) -> bool:
+        return op.pauses is None or self.pauses.shows(op.pauses)
+
     def transact(self, op: Act) -> Any:
-        work = transact(self.store, self.prepare, op)
+        def once_locked() -> Any:
+            if not self.may_start(op):
+                raise Outdated(None)
+            return op.function()
+
+        work = transact(self.store, self.prepare, op._replace(function=once_locked))
         return work if op.is_async else run_now(work)
 
     def catch_up(self, *, is_async: bool) -> Any:

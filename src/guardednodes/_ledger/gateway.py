@@ -18,7 +18,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from .._drivers.forks import ForkAware
 from .._drivers.future import Future
 from .._drivers.timers import aside, start_thread, timers
+from .._model.changes import StoredMark
 from .._model.errors import LedgerError
+from .._model.search import Place
 from .lost_replies import confirmed
 from .store import NO_ANSWER, Commit, Found, Head, Index, Outcome, Store, Try, TryAgain, Unfit
 
@@ -113,8 +115,18 @@ class Gateway(ForkAware):
         """`prepare` is called just before a try, so no lease runs down in the queue. A stale write concludes None."""
         return self._submit(Lane("large write" if is_large else "write", is_renewal), prepare, conclude)
 
-    def scan(self, index: Index, after: Head | None, limit: int) -> list[Head]:
-        return self._submit(Lane("scan", False), (index, after, limit), list[Head]).result()
+    def scan(self, index: Index, after: Place | None, limit: int) -> list[Head]:
+        return self._ask(partial(self.store.scan, index, after, limit))
+
+    def scan_marks(self, index: Index, after: str | None, limit: int) -> list[StoredMark]:
+        return self._ask(partial(self.store.scan_marks, index, after, limit))
+
+    def wipe(self) -> None:
+        self._ask(self.store.wipe)
+
+    def _ask(self, method: Callable[[Try], T]) -> T:
+        request: Future[T] = self._submit(Lane("scan", False), [method], lambda result: result)
+        return request.result()
 
     def _submit(self, lane: Lane, asked: Any, conclude: Callable[[Any], T]) -> Future[T]:
         request = Request(lane, asked, conclude, max(self._lease / 2, 1.0) if lane.is_renewal else DEADLINE)
@@ -229,8 +241,8 @@ class Gateway(ForkAware):
         self, kind: Kind, batch: list[Request[Any]], attempt: Try, unanswered: set[Request[Any]]
     ) -> Sequence[Any]:
         if kind == "scan":
-            index, after, limit = batch[0].asked
-            return [self.store.scan(index, after, limit, attempt)]
+            (method,) = batch[0].asked
+            return [method(attempt)]
         if kind in ("write", "large write"):
             commits = [request.commit for request in batch]
             outcomes = self.store.commit(commits, attempt)
@@ -241,6 +253,7 @@ class Gateway(ForkAware):
         if found.now is not None:  # it was that time at some moment since, and this process may have stood still
             least, most = found.now - time.monotonic(), found.now - asked_at
             self._offset = least if self._offset is None else min(max(self._offset, least), most)
+        found = Found(found.records, found.marks, found.now, asked_at)
         return [found] if len(batch) == 1 else [found.part(*request.asked) for request in batch]
 
     def _settle(self, request: Request[Any], result: Any) -> bool:

@@ -26,7 +26,7 @@ class Payloads:
             raise GuardConfigError("serde must be a LangGraph serializer, with dumps_typed and loads_typed.")
         if any(getattr(layer, "pickle_fallback", False) for layer in (serde, getattr(serde, "serde", None))):
             raise GuardConfigError("A ledger never uses pickle. Pass a serde without pickle_fallback.")
-        self._given, self.is_custom = serde, serde is not None
+        self.given, self.is_custom = serde, serde is not None
         self._classes: Callable[[], frozenset[type]] | None = None
 
     @functools.cached_property
@@ -34,7 +34,7 @@ class Payloads:
         """Read at first use, since a program may load its settings after it has made its ledger."""
         from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-        return with_cipher(self._given or JsonPlusSerializer())
+        return with_cipher(self.given or JsonPlusSerializer())
 
     def knowing(self, classes: Callable[[], frozenset[type]]) -> Payloads:
         """In LangGraph's strict mode a checkpoint loads the classes of its state's schema. So does this, of those."""

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-from .._model.changes import Mark
+from .._model.changes import Mark, StoredMark
 from .._model.errors import LedgerError
 from .._model.record import Record, Status
+from .._model.search import Place
 
 T = TypeVar("T")
 
@@ -46,10 +47,11 @@ class Found(NamedTuple):
     records: dict[str, Record]
     marks: dict[str, str]
     now: float | None  # the store's time in epoch seconds, or None if its clock is this host's
+    asked_at: float = 0.0  # on this host's monotonic clock. The gateway fills it in.
 
     def part(self, ids: Sequence[str], marks: Sequence[str]) -> Found:
         records = {id: self.records[id] for id in ids if id in self.records}
-        return Found(records, {id: self.marks[id] for id in marks if id in self.marks}, self.now)
+        return Found(records, {id: self.marks[id] for id in marks if id in self.marks}, self.now, self.asked_at)
 
 
 class Swap(NamedTuple):
@@ -125,8 +127,14 @@ class Store(Protocol):
     def commit(self, commits: Sequence[Commit], attempt: Try) -> list[Outcome]:
         """Make these writes in order, each by itself. If any is `sync`, all are durable when it returns."""
 
-    def scan(self, index: Index, after: Head | None, limit: int, attempt: Try) -> list[Head]:
+    def scan(self, index: Index, after: Place | None, limit: int, attempt: Try) -> list[Head]:
         """The next entries in this index."""
+
+    def scan_marks(self, index: Index, after: str | None, limit: int, attempt: Try) -> list[StoredMark]:
+        """The next marks of this thread, or whose ids start so, in the order of their ids."""
+
+    def wipe(self, attempt: Try) -> None:
+        """Make what has been removed leave the store's files too, as far as a client can."""
 
     def close(self) -> None:
         """Let go of connections, without waiting for a try that is using one. The next use opens new ones."""

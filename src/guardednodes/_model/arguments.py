@@ -3,7 +3,8 @@
 import inspect
 from datetime import timedelta
 
-from .errors import GuardConfigError
+from .errors import GuardConfigError, InvalidKey
+from .keys import Absent, as_text
 
 
 def seconds(value: object, argument: str, *, positive: bool = False) -> float:
@@ -12,6 +13,16 @@ def seconds(value: object, argument: str, *, positive: bool = False) -> float:
     if value < timedelta(0) or (positive and not value):
         raise GuardConfigError(f"{argument} must be {'more than zero' if positive else 'zero or more'}.")
     return value.total_seconds()
+
+
+def sought(value: object, argument: str) -> str | None:
+    """A key part or an owner, spelt as it is stored."""
+    try:
+        return None if value is None else as_text(value, argument)
+    except (Absent, InvalidKey):
+        raise GuardConfigError(
+            f"{argument} must be text that is not blank, a number or a UUID, not {value!r:.80}."
+        ) from None
 
 
 def require_callable(value: object, argument: str, *, optional: bool = False, takes: int | None = 1) -> None:

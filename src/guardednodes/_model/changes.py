@@ -44,6 +44,19 @@ class Mark(NamedTuple):
     old: str | None = None
 
 
+class StoredMark(NamedTuple):
+    """As a scan gives it."""
+
+    id: str
+    value: str
+    thread: str | None
+    updated_at: float
+
+    def changed_to(self, value: str | None) -> list[Mark]:
+        """The write that gives it this value, if it has another, and is still as it was."""
+        return [] if value == self.value else [Mark(self.id, value, self.thread, is_conditional=True, old=self.value)]
+
+
 def move(record: Record, *events: Event, details: dict[str, Any] | None = None, **fields: Any) -> Change:
     """The change that these events make, with other fields beside. Where two move one machine, the later decides."""
     moved: dict[str, Any] = {}
@@ -111,7 +124,8 @@ def carry_out(change: Change, now: float, version: int, **more: Any) -> Record |
     if events:
         status, attempt = fields.get("status", old.status), fields.get("attempts", old.attempts)
         line = {"at": round(now, 6), "event": events[0], "status": status, "attempt": attempt, **(details or {})}
-        more.update(updated_at=now, history=f"{old.history}{to_json(line)}\n", revision=old.revision + 1)
+        history = f"{fields.get('history', old.history)}{to_json(line)}\n"
+        more.update(updated_at=now, history=history, revision=old.revision + 1)
     if not old.version:
         more.update(version=version, created_at=now)
     elif more.keys() != {"lease_until"}:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 EntryStatus = Literal["running", "in_doubt", "done", "failed", "undoing", "undone"]
 
@@ -36,3 +36,12 @@ class Entry:
     seen: str = field(default="", repr=False)
     stopped_threads: tuple[str, ...] = ()
     why_left: str | None = None  # only from `sweep`, on a doubt that it did not settle
+    owner: str | None = None
+    erased: bool = False
+
+
+class Erasure(NamedTuple):
+    """What `erase` did, or would do."""
+
+    erased: list[str]  # the entries' ids
+    left: list[Entry]  # since they are open. Settle them, and erase again.

@@ -12,7 +12,7 @@ from .entry import Entry
 class GuardError(RuntimeError):
     """The base of all errors here. LangGraph's default `RetryPolicy` does not retry it."""
 
-    _needs_result_of: str | None = None  # the entry that is done, and holds its job up until it is given a result
+    _stopped_by: str | None = None  # an entry that is settled, but holds its job up: it is paused, or lacks a result
 
 
 class GuardConfigError(GuardError):
@@ -47,6 +47,10 @@ class LedgerError(GuardError):
 
 class EffectRunning(GuardError):
     """Another worker holds this key, and did not finish in time."""
+
+
+class EffectPaused(GuardError):
+    """Somebody has paused this effect, so nothing was sent. It is no failure, and nothing is rolled back."""
 
 
 class EffectInDoubt(GuardError):

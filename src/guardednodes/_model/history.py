@@ -21,6 +21,7 @@ FOLDED = "folded"  # the event on the second line of a folded history
 _LONGEST, _LAST_KEPT, _PAGE_SIZE = 80, 20, 20  # in lines
 _LARGEST_QUOTED = 2048  # bytes
 _OF_ATTEMPTS = (Event.INTENT, Event.EXPIRED, Event.RESENT, Event.SUCCEEDED, Event.REFUSED, Event.LOST)
+_WORDS = ("thread", "threads", "error", "reason", "result", "amends")
 
 Line = dict[str, Any]
 
@@ -61,6 +62,12 @@ def with_pages(record: Record, pages: Iterable[str]) -> Record:
     first, note, *lines = events(record)
     paged = sorted((json.loads(line) for page in pages for line in page.splitlines()), key=_time)
     return record._replace(history=_text([first, note, *heapq.merge(paged, lines, key=_time)]))
+
+
+def without_words(text: str) -> str:
+    """These lines, with nothing that a thread or a person could have put in them."""
+    lines = map(json.loads, text.splitlines())
+    return _text({name: value for name, value in line.items() if name not in _WORDS} for line in lines)
 
 
 def _time(line: Line) -> float:

@@ -32,12 +32,15 @@ class Event(StrEnum):
     LOST = auto()
     LATE_SUCCESS = auto()
     LATE_FAILURE = auto()
+    # A visit finds its effect paused.
+    PAUSED = auto()
     # A person, or `reconcile`, acts on the entry.
     APPLIED = auto()
     NOT_APPLIED = auto()
     REDO = auto()
     DISMISSED = auto()
     PRUNED = auto()
+    ERASED = auto()
     # A commit, a rollback or a mirror does.
     COMMITTING = auto()
     COMMITTED = auto()
@@ -129,11 +132,13 @@ class EntryMachine(Machine[S]):
 
 E = Event
 
-# What is known of the effect. "none" is a key that was never tried: it is stored only to carry a decision.
+# What is known of the effect. "none" is a key that was never tried: it is stored only to carry a decision, or
+# the threads that a pause has stopped.
 STATUS: EntryMachine[Status] = EntryMachine(
     "status",
     [
         ("none", [E.INTENT], "running"),
+        ("none", [E.PAUSED], "none"),
         ("none", [E.APPLIED], "done"),
         ("none", [E.CANCELLED], "undone"),
         ("running", [E.SUCCEEDED], "done"),
@@ -257,15 +262,19 @@ EVIDENCE: EntryMachine[Evidence] = EntryMachine(
 )
 
 # Whether the entry has the request and the snapshot that an undo would need. Being given a result does not mend that.
-Payloads = Literal["whole", "pruned"]
+# One that is erased no longer says whose it was, either.
+Payloads = Literal["whole", "pruned", "erased"]
 PAYLOADS: EntryMachine[Payloads] = EntryMachine(
     "payloads",
     [
         ("whole", [E.PRUNED], "pruned"),
+        ("whole", [E.ERASED], "erased"),
         ("pruned", [E.INTENT, E.REPEAT, E.EXPIRED], "whole"),
+        ("pruned", [E.ERASED], "erased"),
+        ("erased", [E.INTENT, E.REPEAT, E.EXPIRED], "whole"),
     ],
-    read=lambda record: "pruned" if record.pruned else "whole",
-    write=lambda state: {"pruned": int(state == "pruned")},
+    read=lambda record: "erased" if record.erased else "pruned" if record.pruned else "whole",
+    write=lambda state: {"pruned": int(state != "whole"), "erased": int(state == "erased")},
     strict=False,
 )
 

@@ -118,6 +118,11 @@ def is_prunable(record: Record, parent: Record | None) -> bool:
     return not (is_needed or is_bare(record))
 
 
+def is_erasable(record: Record, parent: Record | None) -> bool:
+    """Unlike pruning, erasure takes an effect that could still be undone, which it then can't be."""
+    return not (is_open(record) or (parent is not None and parent.decision in UNFINISHED))
+
+
 def opened_at(record: Record) -> float:
     """An attempt counts from its intent, and a thread from its stop. So neither a re-send nor a verdict hides it."""
     own = record.started_at if record.status in ("running", "in_doubt") else record.updated_at

@@ -66,6 +66,7 @@ class Record(NamedTuple):
     unconfirmed: int = 0  # it is failed because a person said so, and the last send could still land
     disputed: str | None = None  # the key of an earlier attempt which reported late that it landed, or may have
     pruned: int = 0
+    erased: int = 0  # it is pruned too, and has no parts, thread or owner
     alert: Alert = ""
     stops: tuple[Stop, ...] = ()  # in order
 
@@ -123,7 +124,7 @@ def follow_up(record: Record, kind: Kind) -> Record:
     """The blank record of an entry's undo, discard or promote. Each generation has its own."""
     name = f"{record.name}:{kind}"
     key = derive(name, [record.key])
-    return Record(key, name, record.parts, kind, key, record.id, thread_id=record.thread_id)
+    return Record(key, name, record.parts, kind, key, record.id, record.thread_id, record.owner)
 
 
 def reversal(record: Record) -> Kind:

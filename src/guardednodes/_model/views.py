@@ -99,6 +99,8 @@ def to_entry(record: Record, codec: Codec, gone: Absence | None = None, seen: st
         alert=alert_of(record),
         seen=seen or seen_token({record.id: record}, record.id, {record.id: gone}),
         stopped_threads=tuple(sorted(stops_on(record, gone))),
+        owner=record.owner,
+        erased=bool(record.erased),
     )
 
 

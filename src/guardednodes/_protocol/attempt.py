@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Literal
 
 from .._model.changes import Change, Mark, move
-from .._model.errors import LedgerError, class_names, is_cancellation, leaves
+from .._model.errors import EffectPaused, LedgerError, class_names, is_cancellation, leaves
 from .._model.machines import GENERATION, SENDS, Event
 from .._model.predicates import is_committed, is_taken_back
 from .._model.record import Record, Stop
@@ -20,6 +20,7 @@ from .._model.verdicts import NotApplied
 from .doubt import escalate
 from .ops import LOOK_AGAIN, Act, KeyUse, Next, NotStarted, Read, Seen, Sleep, Steps, Write, report
 from .outcome import accepted, record_failure, record_success
+from .pausing import act_unless_paused
 from .policy import Outcome, Policy, Visit
 from .reports import Attempt, Ending
 
@@ -51,6 +52,7 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         *events,
         details={"key": key, **_shown(visit.origin)},
         holder_at=_place_of(visit, now),
+        parts=visit.blank().parts if record.erased else record.parts,
         kind=visit.policy.kind,
         key=key,
         generation=generation,
@@ -116,7 +118,7 @@ def resend(visit: Visit, record: Record, now: float) -> Change:
 
 
 def attempt(
-    visit: Visit, change: Change, needs: Sequence[Record], marks: Sequence[Mark]
+    visit: Visit, change: Change, needs: Sequence[Record], marks: Sequence[Mark], pauses: str
 ) -> Steps[Outcome | Literal[Next.LOOK_AGAIN]]:
     """Record the intent, act, and record the outcome."""
     assert visit.act is not None
@@ -135,7 +137,7 @@ def attempt(
         return Attempt(visit, held, resent, ending, text, None, raised, had_key, is_cancellation(error))
 
     try:
-        result = yield effect._replace(key_use=use)
+        result = yield from act_unless_paused(visit, effect._replace(key_use=use), pauses, is_doubt=resent)
     except GeneratorExit:
         raise
     except NotStarted as stopped:
@@ -151,7 +153,7 @@ def attempt(
 
     text = _WITH_NO_ERROR[ending] if error is None else summary(error, visit.secrets)
     ended = yield from record_failure(ended_as(ending, text, error))
-    if ending is Ending.LOST or not _may_have_happened_anyway(held, resent, ended):
+    if ending is Ending.LOST or isinstance(error, EffectPaused) or not _may_have_happened_anyway(held, resent, ended):
         if error is not None:
             raise error
         if ending is Ending.REFUSED:

@@ -5,18 +5,20 @@ slot that no twin holds and whose result no earlier call of its own line has bee
 which is another line, meets the same entries in the same order, and a doubt or a refusal is met again.
 
 A new slot gets a new entry, unless another turn or another run has left one for this request that no model has read.
-One mark for each thread and request lists those. If the run that left it then comes again in the same line, it gets a new
-slot in that one's place, for good. Only the calls that had the old one go back to it.
+One mark for each thread and request lists those. From then on two slots stand for that entry, and a mark of its own
+lists who visits it. If both runs come in one line, the second gets a new slot in place of its old one, for good. Only
+the calls that had the old one go back to it.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from .._model.changes import Mark
+from .._model import search
+from .._model.changes import Mark, to_json
 from .._model.keys import derive
 from .._model.machines import CALL, Event, TurnState
 from .._model.predicates import may_stand_unknown
@@ -25,6 +27,8 @@ from .ops import Read, Seen, Steps, Write, call
 from .turns import Delivery, Turn
 from .unanswered import read_late
 
+# How the ids of marks start. After the first two comes a digest of the thread, and after the third an entry's id.
+UNREAD, ENDED, TOLD = "unread/", "ended/", "told/"
 _NAME = "guardednodes.count"
 _READ_KEPT = 32
 
@@ -94,7 +98,7 @@ class Placed(NamedTuple):
     @property
     def told(self) -> str:
         """The mark of the key whose result was last returned."""
-        return derive(_NAME, ["told", self.turn.entry(self.origin)])
+        return TOLD + self.turn.entry(self.origin)
 
 
 def digest(*ids: str) -> str:
@@ -126,21 +130,25 @@ def place_call(
         seen: Seen = yield Read(marks=[own, _unread_id(turn)])
         slots, unread = _slots_in(seen, own), _unread_in(seen, turn)
         number = yield from _first_free(slots, me)
-        is_lost = number < len(slots) and (yield from _was_taken_over(slots[number], unread, count))
+        shared: Seen = (yield Read(marks=[_shared_id(turn, slots[number].origin)])) if number < len(slots) else seen
+        is_lost = number < len(slots) and (yield from _was_taken_over(turn, slots[number], shared, count))
         unread, joinable = yield from _sift(turn, count, delivery.turn, unread, was_heard)
-        event = Event.JOINED
+        event, joined = Event.JOINED, None
         if number == len(slots) or is_lost:
             if is_lost:
                 slots[number], number = slots[number]._replace(is_lost=True), number + 1
             taken = {slot.origin for slot in slots}
             joined = next((origin for origin in joinable if origin not in taken), None)
             event = Event.JOINED if joined else Event.BEGAN
+            shared = (yield Read(marks=[_shared_id(turn, joined)])) if joined else shared
             slots.insert(number, Slot(joined or f"{scope}#{len(slots) + 1}", {}))
         origin, askers, _ = slots[number]
         askers[me.id] = state = CALL.after(askers.get(me.id, "unasked"), event)
         inside = [it.id for it in count.around]
         unread[origin] = Unread(state, count.place, count.run.id if count.run else "", inside, me.id, delivery)
         marks = [replacing(seen, own, slots, count.thread), replacing(seen, _unread_id(turn), unread, count.thread)]
+        if joined or _shared_id(turn, origin) in shared.marks:
+            marks.append(_with_sharer(shared, _shared_id(turn, origin), unread[origin], count.thread))
         if all(it.value == it.old for it in marks) or (yield Write("mark", marks=marks)) is not None:
             return Placed(turn, origin, own)
 
@@ -150,7 +158,9 @@ def note_result(placed: Placed, count: Count, key: str) -> Steps[None]:
     turn, origin, own = placed
     me, id = count.own.id, turn.entry(origin)
     while True:
-        seen: Seen = yield Read([id], [own, _unread_id(turn), placed.told], payloads=False)
+        seen: Seen = yield Read(
+            [id], [own, _unread_id(turn), placed.told, shared := _shared_id(turn, origin)], payloads=False
+        )
         slots, unread = _slots_in(seen, own), _unread_in(seen, turn)
         for slot in slots:
             if me in slot.askers:
@@ -158,6 +168,9 @@ def note_result(placed: Placed, count: Count, key: str) -> Steps[None]:
         if origin in unread and unread[origin].asker == me:
             unread[origin] = unread[origin]._replace(state=CALL.after(unread[origin].state, Event.ANSWERED))
         marks = [replacing(seen, own, slots, count.thread), replacing(seen, _unread_id(turn), unread, count.thread)]
+        if sharer := _unread_of(seen.marks.get(shared, "{}")).get(me):
+            answered = sharer._replace(state=CALL.after(sharer.state, Event.ANSWERED))
+            marks.append(_with_sharer(seen, shared, answered, count.thread))
         if id in seen.records and seen.records[id].key == key:  # one that was frozen may have an earlier key's result
             marks.append(Mark(placed.told, key, count.thread, is_conditional=True, old=seen.marks.get(placed.told)))
         if (yield Write("mark", marks=marks)) is not None:
@@ -217,15 +230,17 @@ def _first_free(slots: Sequence[Slot], me: Asker) -> Steps[int]:
     return number
 
 
-def _was_taken_over(slot: Slot, unread: dict[str, Unread], count: Count) -> Steps[bool]:
-    """Another run of this line has joined the slot's entry. Both runs are here, so it was not this one reworded."""
-    it = unread.get(slot.origin)
-    if it is None or it.place != count.place or {it.asker, count.own.id} & slot.askers.keys():
-        return False
-    paths = zip([count.run, *count.around, count.own], [it.run, *it.around, it.asker], strict=False)
-    own, other = next((own, other) for own, other in paths if own and other and own.id != other)  # where they part
-    order = (yield call(own.order_of, other)) if own.may_block else own.order_of(other)
-    return order is Order.BESIDE or (order is Order.BEFORE and (own.is_run or it.state == "answered"))
+def _was_taken_over(turn: Turn, slot: Slot, shared: Seen, count: Count) -> Steps[bool]:
+    """Another run of this line has had the slot's entry. Both runs are here, so it was not this one reworded."""
+    for it in _unread_of(shared.marks.get(_shared_id(turn, slot.origin), "{}")).values():
+        if it.place != count.place or {it.asker, count.own.id} & slot.askers.keys():
+            continue
+        paths = zip([count.run, *count.around, count.own], [it.run, *it.around, it.asker], strict=False)
+        own, other = next((own, other) for own, other in paths if own and other and own.id != other)  # where they part
+        order = (yield call(own.order_of, other)) if own.may_block else own.order_of(other)
+        if order is Order.BESIDE or (order is Order.BEFORE and (own.is_run or it.state == "answered")):
+            return True
+    return False
 
 
 def _sift(
@@ -246,10 +261,8 @@ def _sift(
     joinable = []
     for at, id in ids.items():
         it, record = kept[at], seen.records.get(id)
-        at_end = json.loads(seen.marks.get(ended[at], "[]"))
-        is_read = it.state == "answered" and (
-            (message_in(it.outermost) in at_end and it.outermost not in at_end)
-            or (it.delivery.turn != own_turn and was_heard(id, it.delivery))
+        is_read = _was_in_view(it, seen.marks.get(ended[at])) or (
+            it.state == "answered" and it.delivery.turn != own_turn and was_heard(id, it.delivery)
         )
         is_read = is_read or order_of(it.asker) is Order.TOLD
         is_doubt = record is not None and (may_stand_unknown(record, seen.gone.get(id)) or record.strays)
@@ -263,18 +276,45 @@ def _sift(
     return kept, joinable
 
 
+def _was_in_view(it: Unread, end: str | None) -> bool:
+    """At the end of its turn, whose mark this is."""
+    at_end = json.loads(end or "[]")
+    return it.state == "answered" and message_in(it.outermost) in at_end and it.outermost not in at_end
+
+
+def without_read(id: str, text: str, ends: Mapping[str, str]) -> str | None:
+    """The value of this mark of unread entries, less those that these turns' ends show to have been read."""
+    start = f"{ENDED}{id.split('/')[1]}/"
+    listed = _unread_of(text).items()
+    left = {at: it for at, it in listed if not _was_in_view(it, ends.get(start + search.digest(it.delivery.turn)))}
+    return to_json(left) if left else None
+
+
 def _slots_in(seen: Seen, id: str) -> list[Slot]:
     return [Slot(*slot) for slot in json.loads(seen.marks.get(id, "[]"))]
 
 
 def _unread_in(seen: Seen, turn: Turn) -> dict[str, Unread]:
-    stored: dict[str, list[Any]] = json.loads(seen.marks.get(_unread_id(turn), "{}"))
+    return _unread_of(seen.marks.get(_unread_id(turn), "{}"))
+
+
+def _unread_of(text: str) -> dict[str, Unread]:
+    stored: dict[str, list[Any]] = json.loads(text)
     return {origin: Unread._make([*it[:-1], Delivery(*it[-1])]) for origin, it in stored.items()}
 
 
 def _unread_id(turn: Turn) -> str:
-    return derive(turn.name, ["unread", *turn.before, turn.fingerprint])
+    return f"{UNREAD}{search.digest(turn.thread)}/{derive(turn.name, [*turn.before, turn.fingerprint])}"
+
+
+def _shared_id(turn: Turn, origin: str) -> str:
+    return derive(_NAME, ["shared", turn.entry(origin)])
+
+
+def _with_sharer(seen: Seen, id: str, visit: Unread, thread: str) -> Mark:
+    sharers = {**_unread_of(seen.marks.get(id, "{}")), visit.asker: visit}
+    return replacing(seen, id, dict(list(sharers.items())[-_READ_KEPT:]), thread)
 
 
 def _ended_id(thread: str, turn: str) -> str:
-    return derive(_NAME, ["ended", thread, turn])
+    return f"{ENDED}{search.digest(thread)}/{search.digest(turn)}"

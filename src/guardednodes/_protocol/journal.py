@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from .._model.changes import Change, Mark, move, to_json
@@ -19,6 +19,7 @@ from .._model.record import Record
 from .ops import Read, Report, Seen, Steps, Write
 
 NAME = "guardednodes.turn"  # of the entry that carries a turn's decision, so that `check` lists it
+JOURNALS = "journal/"  # how their ids start
 _FINISHED_KEPT = 4  # rollbacks that a thread remembers, for a model that has yet to be told of them
 
 
@@ -35,7 +36,7 @@ class Caller(NamedTuple):
 class Failure(NamedTuple):
     tool: str
     error: str  # the exception's class
-    text: str  # dropped when the rollback is finished, since marks are never pruned
+    text: str  # dropped when the rollback is finished
 
 
 class Rollback(NamedTuple):
@@ -44,6 +45,9 @@ class Rollback(NamedTuple):
     agent: list[str]  # the calls that enclose the agent which decided, from the top
     failures: dict[str, Failure]  # by call id
     finished_in: str | None = None  # a turn
+
+    def without_texts(self) -> Rollback:
+        return self._replace(failures={id: it._replace(text="") for id, it in self.failures.items()})
 
 
 class Listed(NamedTuple):
@@ -62,6 +66,13 @@ class Journal(NamedTuple):
             return "none"
         return "decided" if rollback.finished_in is None else "finished"
 
+    def without_words(self, is_gone: Callable[[str], bool], label: str) -> Journal:
+        """With this label for those entries. An error's text could quote any of them."""
+        effects = {id: it._replace(label=label) if is_gone(id) else it for id, it in self.effects.items()}
+        if not any(map(is_gone, self.effects or [""])):
+            return self
+        return Journal(self.rank, effects, {id: it.without_texts() for id, it in self.rollbacks.items()})
+
 
 class Thread(NamedTuple):
     rank: float  # of its latest turn
@@ -70,7 +81,7 @@ class Thread(NamedTuple):
 
 
 def journal_id(thread: str, turn: str) -> str:
-    return derive(NAME, ["journal", thread, turn])
+    return JOURNALS + derive(NAME, ["journal", thread, turn])
 
 
 def thread_id(thread: str) -> str:
@@ -78,7 +89,11 @@ def thread_id(thread: str) -> str:
 
 
 def journal_in(seen: Seen, id: str) -> Journal:
-    rank, effects, rollbacks = json.loads(seen.marks[id])
+    return journal_of(seen.marks[id])
+
+
+def journal_of(text: str) -> Journal:
+    rank, effects, rollbacks = json.loads(text)
     return Journal(
         rank,
         {entry: Listed(*listed) for entry, listed in effects.items()},
@@ -185,8 +200,7 @@ def close(thread: str, turn: str, message: str, in_turn: str, worked_from: str, 
         return
     journal = journal_in(seen, own)
     TURN_ROLLBACK.after(journal.state(message), Event.TURN_UNDONE)
-    agent, failures, _ = journal.rollbacks[message]
-    journal.rollbacks[message] = Rollback(agent, {id: it._replace(text="") for id, it in failures.items()}, in_turn)
+    journal.rollbacks[message] = journal.rollbacks[message].without_texts()._replace(finished_in=in_turn)
     changes: list[Change] = [move(record, Event.REMOVED) for record in seen.records.values()]
     marks = [replacing(seen, own, journal, thread), (yield from _without_old_rollbacks(thread, seen))]
     yield Write("close", changes, ended, marks)

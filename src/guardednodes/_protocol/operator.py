@@ -209,10 +209,10 @@ def _to_dismiss(record: Record, gone: Absence | None, thread: str | None) -> lis
     return list(stops.values())
 
 
-def redo(id: str, who: dict[str, Any]) -> Steps[Record]:
+def redo(id: str, who: dict[str, Any], as_seen: str | None = None) -> Steps[Record]:
     """Permit one more effect for this key, in its next generation."""
     while True:
-        record, seen = yield from _look_at(id)
+        record, seen = yield from _look_at(id, as_seen)
         if problem := _against_redo(record, seen.gone.get(id)):
             raise LedgerError(f"{record.label} can't be redone: {problem}.")
         # A failed entry may still have its key, under which the far end replays a stored error.

@@ -19,7 +19,7 @@ from .._model.record import Absence, Record
 
 Step = (
     Literal["intent", "outcome", "probe", "doubt", "verdict", "redo", "dismiss", "mark", "stop"]
-    | Literal["decision", "undoing", "undone", "close", "prune", "sync"]
+    | Literal["decision", "undoing", "undone", "close", "prune", "erase", "pause", "sync"]
 )
 
 
@@ -72,6 +72,10 @@ class Write(NamedTuple):
     withdraw: Callable[[Record], Steps[Any]] | None = None
 
 
+class LookForPause:
+    """Gives the text of the mark that has the pauses, or "". An "" may come from another call's recent read."""
+
+
 class Call(NamedTuple):
     """Run user code that is no effect, such as a check or a look-up."""
 
@@ -121,6 +125,7 @@ class Act(NamedTuple):
     not_applied: Callable[[BaseException], bool] | None = None  # None where there is no ledger, or no far end
     is_idempotent: bool = False
     key_use: KeyUse | None = None
+    pauses: str | None = None  # it starts only while a recent look shows these, or else is `Outdated`
 
 
 class NotStarted(Exception):
@@ -130,8 +135,12 @@ class NotStarted(Exception):
         self.reason = reason
 
 
+class Outdated(NotStarted):
+    """The look for a pause on which an `Act` was to start is too old, or a later one has seen a change."""
+
+
 class Sleep(NamedTuple):
-    """Wait: for a live holder, or else for a send that may still land."""
+    """Wait: for a live holder, or else for time to pass, as for a send that may still land."""
 
     seconds: float
     for_holder: bool = False
@@ -171,7 +180,7 @@ LOOK_AGAIN: Final = Next.LOOK_AGAIN
 GO_ON: Final = Next.GO_ON
 
 T = TypeVar("T")
-Op: TypeAlias = Read | Write | Call | Act | Sleep | Ask | NewToken | Report
+Op: TypeAlias = Read | Write | LookForPause | Call | Act | Sleep | Ask | NewToken | Report
 Steps: TypeAlias = Generator[Op, Any, T]
 
 

@@ -28,7 +28,7 @@ def accepted(label: str, accept: Callable[[Any], Any], result: Any) -> Any:
 
 def lacks_result(record: Record, kind: type[GuardError], problem: str) -> GuardError:
     error = kind(f"{problem} Give it a result with ledger.resolve({record.id!r}, Applied(update)).")
-    error._needs_result_of = record.id
+    error._stopped_by = record.id
     return error
 
 

@@ -74,7 +74,7 @@ def conflict(visit: Visit, record: Record) -> KeyConflict:
     if visit.call_label:
         advice = _FOR_A_MODEL[record.status]
     if record.request is None:
-        detail = "Its first request has been pruned."
+        detail = f"Its first request has been {'erased' if record.erased else 'pruned'}."
     else:
         first = _first_request(visit, record)
         fields = differing_fields(first, visit.request)

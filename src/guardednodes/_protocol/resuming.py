@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .._model.machines import Event
+from .._model.pauses import PAUSES, pause_of
 from .._model.predicates import UNFINISHED, needs_a_person
 from .._model.record import Absence, Record, Stop, awaited_follow_up
 from .._model.stops import stops_on
@@ -22,21 +23,27 @@ class Wait(NamedTuple):
     stop: Stop
     record: Record
     held_up_by: Record | None  # the entry, or the follow-up that it awaits, if a run would only stop on that again
-    is_running: bool
+    why: Literal["running", "in doubt", "paused"]
 
 
 def waits_of(thread: str, ids: Sequence[str], policies: Mapping[str, Policy]) -> Steps[list[Wait]]:
-    seen: Seen = yield Read(ids, payloads=False)
-    awaited = {id: found.id for id, record in seen.records.items() if (found := awaited_follow_up(record))}
+    seen: Seen = yield Read(ids, [PAUSES], payloads=False)
+    pauses = seen.marks.get(PAUSES, "")
+    awaited = {id: found for id, record in seen.records.items() if (found := awaited_follow_up(record))}
     if awaited:
-        seen = yield Read(list({*ids, *awaited.values()}), payloads=False)
+        seen = yield Read(list({*ids, *(it.id for it in awaited.values())}), payloads=False)
     waits = []
     for record in filter(None, map(seen.records.get, ids)):
         if stop := stops_on(record, seen.gone.get(record.id)).get(thread):
-            both = filter(None, [record, seen.records.get(awaited.get(record.id, ""))])
+            follow_up = (blank := awaited.get(record.id)) and seen.records.get(blank.id, blank)
+            both = filter(None, [record, follow_up])
             held = next((it for it in both if _holds_up(it, seen.gone.get(it.id), policies, seen.now)), None)
             is_running = held is not None and shown_status(held, seen.gone.get(held.id)) == "running"
-            waits.append(Wait(stop, record, held, is_running))
+            due = follow_up or record
+            if held is None and (due.status != "done" or due.may_repeat) and pause_of(due.name, pauses):
+                waits.append(Wait(stop, record, due, "paused"))
+            else:
+                waits.append(Wait(stop, record, held, "running" if is_running else "in doubt"))
     return waits
 
 

@@ -12,7 +12,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from .._model.changes import Change, Mark, move
-from .._model.errors import CannotUndo, EffectUndone, GuardError, LedgerError, RollbackStuck, is_control_flow
+from .._model.errors import (
+    CannotUndo,
+    EffectPaused,
+    EffectUndone,
+    GuardError,
+    LedgerError,
+    RollbackStuck,
+    is_control_flow,
+)
 from .._model.machines import DECISION, Event
 from .._model.predicates import UNDOABLE, is_at_rest, is_claimed_by, is_committed, is_mirrored, needs_a_person
 from .._model.record import Record, follow_up, reversal
@@ -141,9 +149,9 @@ def roll_back(targets: Sequence[Target], tokens: Tokens, *, mirror: bool = False
 
 
 def is_failure(error: Exception) -> bool:
-    """Interrupts, the ledger's own trouble and a mirror's claim say nothing about the work at hand."""
+    """Interrupts, pauses, the ledger's own trouble and a mirror's claim say nothing about the work at hand."""
     by_mirror = isinstance(error, EffectUndone) and error.by_mirror
-    return not (is_control_flow(error) or by_mirror or isinstance(error, LedgerError))
+    return not (is_control_flow(error) or by_mirror or isinstance(error, LedgerError | EffectPaused))
 
 
 def revert(target: Target, token: str, *, mirror: bool) -> Steps[Reverted]:

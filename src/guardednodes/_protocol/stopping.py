@@ -13,6 +13,7 @@ from .._model.errors import EffectUndone, GuardError, KeyConflict, LedgerError, 
 from .._model.machines import Event
 from .._model.predicates import UNFINISHED, UNSETTLED
 from .._model.record import Absence, Record, Stop
+from .._model.search import owners_mark
 from .._model.stops import in_hand, stops_after, stops_on
 from .ops import Op, Read, Report, Seen, Sleep, Steps, Write, relayed
 
@@ -39,8 +40,9 @@ class Caller(NamedTuple):
 class Minder:
     """Follows one caller's protocols on one ledger, and knows from their end which entries stopped it."""
 
-    def __init__(self, caller: Callable[[], Caller]) -> None:
-        self._caller = caller
+    def __init__(self, caller: Callable[[], Caller], whose: Callable[[], tuple[str, str] | None] | None = None) -> None:
+        """`whose` gives the run's owner and its thread. The first write notes those, so that an erasure finds both."""
+        self._caller, self._whose = caller, whose
         self._records: dict[str, Record] = {}
         self._gone: dict[str, Absence | None] = {}
         self._doubted: set[str | None] = set()  # even if a verdict has come since, the caller goes by the doubt
@@ -60,7 +62,7 @@ class Minder:
         return relayed(steps, self._carry_out)
 
     def _carry_out(self, op: Op) -> Steps[Any]:
-        value = yield op
+        value = (yield from self._write(op)) if type(op) is Write and self._whose else (yield op)
         if type(op) is Read:
             self._now = value.now
             self._note(value.records.values(), value.gone)
@@ -69,6 +71,15 @@ class Minder:
         elif type(op) is Report and op.decision == "in_doubt":
             self._doubted.add(op.id)
         return value
+
+    def _write(self, op: Write) -> Steps[Any]:
+        if op.step in ("probe", "sync") or not (whose := self._whose and self._whose()):
+            return (yield op)
+        owner, thread = whose
+        threads = sorted({thread, *(mark.thread for mark in op.marks if mark.thread)})
+        if (written := (yield op._replace(marks=[*op.marks, *(owners_mark(owner, it) for it in threads)]))) is not None:
+            self._whose = None
+        return written
 
     def _note(self, records: Collection[Record], gone: Mapping[str, Absence]) -> None:
         for record in records:
@@ -79,8 +90,8 @@ class Minder:
         records = list(self._records.values())
         if error is None:
             records = [it for it in records if it.stops or it.status in UNSETTLED]
-        lacking = error._needs_result_of if isinstance(error, GuardError) else None
-        if not records or (isinstance(error, _SILENT) and not lacking):
+        stopped_by = error._stopped_by if isinstance(error, GuardError) else None
+        if not records or (isinstance(error, _SILENT) and not stopped_by):
             return
         at, keeper = self._caller()
         if at is None:
@@ -89,7 +100,7 @@ class Minder:
         keeper = keeper if keeper and keeper.thread == at.thread else Keeper(at.thread, ())
         is_cancelled = is_cancellation(error)
         records = [it for it in records if is_cancelled or not self._is_in_hand(it, at)]
-        blocking = {*_blocking(records, error), *self._doubted, lacking} if isinstance(error, Exception) else ()
+        blocking = {*_blocking(records, error), *self._doubted, stopped_by} if isinstance(error, Exception) else ()
         for record in records:
             gone = self._gone[record.id]
             if record.id in blocking:
@@ -105,7 +116,7 @@ class Minder:
                     continue
                 event = Event.WENT_ON
             with contextlib.suppress(LedgerError):  # the caller must still get its result, or its own error
-                yield from note(record, gone, at, event, self._now)
+                yield from self.follow(note(record, gone, at, event, self._now))
 
     def _is_in_hand(self, record: Record, at: Stop) -> bool:
         """Another delivery of this very thread holds it, and will say how it ends."""

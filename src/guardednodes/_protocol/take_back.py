@@ -210,7 +210,7 @@ def _settle(target: Target, record: Record, seen: Seen) -> Steps[Next]:
 
 
 def _is_undoable(record: Record) -> bool:
-    return record.kind in UNDOABLE and record.decision in ("", "rolling_back")
+    return record.kind in UNDOABLE and (record.decision == "rolling_back" or not (record.decision or record.erased))
 
 
 def _newest_first(records: Sequence[Record]) -> list[Record]:
@@ -228,4 +228,6 @@ def _fate(record: Record, seen: Seen, if_left: Fate) -> Fate:
         return Fate.COMMITTED
     if record.status != "done":
         return Fate.NOT_DONE if record.attempts else Fate.NO_RECORD
-    return Fate.NO_UNDO if record.kind not in UNDOABLE else Fate.COMMITTED if record.decision else if_left
+    if record.kind not in UNDOABLE:
+        return Fate.NO_UNDO
+    return Fate.COMMITTED if record.decision or record.erased else if_left

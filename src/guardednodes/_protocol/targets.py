@@ -34,7 +34,9 @@ def look(targets: Sequence[Target]) -> Steps[tuple[list[Record], Seen]]:
 
 def follow_up_visit(policy: Policy, codec: Codec, record: Record) -> Visit:
     id = follow_up(record, policy.kind).id
-    return Visit(policy, codec, id, tuple(json.loads(record.parts)), record.thread_id, parent=record)
+    return Visit(
+        policy, codec, id, tuple(json.loads(record.parts)), record.thread_id, owner=record.owner, parent=record
+    )
 
 
 def run_follow_up(target: Target, kind: Kind, record: Record) -> Steps[Outcome]:

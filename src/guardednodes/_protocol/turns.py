@@ -23,6 +23,8 @@ from .journal import replacing
 from .ops import Read, Report, Seen, Steps, Write
 from .unanswered import read_late
 
+ASKED = "asked/"  # how the id of a mark of `hold_for_doubts` starts
+
 
 class Reply(Enum):
     """What a conversation shows of the guard's reply to a call."""
@@ -119,7 +121,7 @@ def hold_for_doubts(
     One mark lists the turn's entries that may yet be in doubt, each with its `told` mark and its call's `path`.
     `told_late` has the keys whose results the model has had in late replies.
     """
-    mark, own_id = derive(turn.name, ["asked", *turn.before, turn.id]), turn.entry(origin)
+    mark, own_id = ASKED + derive(turn.name, ["asked", *turn.before, turn.id]), turn.entry(origin)
     while True:
         stored: Seen = yield Read(marks=[mark])
         asked: dict[str, tuple[str, Path]] = json.loads(stored.marks.get(mark, "{}"))

@@ -15,11 +15,13 @@ from .._model.changes import Mark
 from .._model.keys import derive
 from .._model.predicates import has_other_request, is_anothers, rests_on_word
 from .._model.record import Record
+from .._model.search import digest
 from .._model.views import shown_status
 from .journal import replacing
 from .ops import Read, Seen, Steps, Write, report
 from .policy import Visit
 
+TRAILS = "trail/"  # such a mark's id is this, a digest of its thread, and one of its call
 _KEPT = 16
 _NAME = "guardednodes.trail"
 
@@ -27,8 +29,9 @@ _NAME = "guardednodes.trail"
 class Visited(NamedTuple):
     label: str  # as the model may see it, or "" for the call's own entry, whose arguments the model has
     fingerprint: str | None
-    own_threads: list[str] | None  # see `Visit`
+    own_threads: list[str] | None  # see `Visit`. These three are digests, so that no erasure need change them.
     owner: str | None
+    turn: str | None
 
 
 class Left(NamedTuple):
@@ -42,9 +45,9 @@ class Left(NamedTuple):
 class Trail:
     """One visit's part in the trails of the calls that it is inside. `labels` has one for each, by message and call."""
 
-    def __init__(self, thread: str, labels: Mapping[tuple[str, str], str], visit: Visit) -> None:
+    def __init__(self, thread: str, turn: str | None, labels: Mapping[tuple[str, str], str], visit: Visit) -> None:
         self._thread, self._id = thread, visit.id
-        self._own = {_trail_id(thread, *call): _visited(visit, label) for call, label in labels.items()}
+        self._own = {_trail_id(thread, *call): _visited(visit, label, turn) for call, label in labels.items()}
         self.marks = list(self._own)
 
     def missing(self, seen: Seen) -> list[Mark]:
@@ -96,19 +99,28 @@ def note_read(thread: str, entries: Sequence[Sequence[str]]) -> Steps[None]:
     yield Write("mark", marks=list(marks.values()))
 
 
-def _visited(visit: Visit, label: str) -> Visited:
-    threads = None if visit.own_threads is None else sorted(visit.own_threads)
-    return Visited(label, visit.fingerprint, threads, visit.owner)
+def _visited(visit: Visit, label: str, turn: str | None = None) -> Visited:
+    threads = None if visit.own_threads is None else sorted(map(digest, visit.own_threads))
+    return Visited(label, visit.fingerprint, threads, _digest_of(visit.owner), _digest_of(turn))
+
+
+def _digest_of(text: str | None) -> str | None:
+    return None if text is None else digest(text)
 
 
 def _is_as_visited(record: Record, it: Visited) -> bool:
-    is_hidden = it.own_threads is not None and is_anothers(record, it.own_threads, it.owner)
+    whose = record._replace(thread_id=_digest_of(record.thread_id), owner=_digest_of(record.owner))
+    is_hidden = it.own_threads is not None and is_anothers(whose, it.own_threads, it.owner)
     return not (is_hidden or has_other_request(record, it.fingerprint))
 
 
 def _trail_in(seen: Seen, id: str) -> dict[str, Visited]:
-    return {entry: Visited(*it) for entry, it in json.loads(seen.marks.get(id, "{}")).items()}
+    return trail_of(seen.marks.get(id, "{}"))
+
+
+def trail_of(text: str) -> dict[str, Visited]:
+    return {entry: Visited(*it) for entry, it in json.loads(text).items()}
 
 
 def _trail_id(thread: str, message: str, call: str) -> str:
-    return derive(_NAME, [thread, message, call])
+    return f"{TRAILS}{digest(thread)}/{derive(_NAME, [message, call])}"

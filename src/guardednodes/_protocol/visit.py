@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -9,6 +10,7 @@ from .._model.beside import parted
 from .._model.errors import LedgerError, StaleFlag
 from .._model.predicates import has_expired, is_taken, needs_a_person
 from .._model.record import BORN, Record
+from .._model.search import REPLAYED, visitors_mark
 from .._model.sizes import require_small
 from .._model.text import label
 from .._model.verdicts import NotApplied
@@ -18,6 +20,7 @@ from .doubt import await_holder, confirm_failure, consult, escalate, wait_out
 from .marks import has_unexplained_flag, marks_for, state_has_update
 from .ops import GO_ON, LOOK_AGAIN, Act, Next, NotStarted, Read, Report, Seen, Steps, Write, call, report
 from .outcome import accepted, lacks_result
+from .pausing import heed
 from .policy import Outcome, Policy, Resumed, Visit
 from .questions import about_gate
 from .requests import anothers, conflict, is_changed, stored_request
@@ -116,9 +119,11 @@ def _rounds(visit: Visit, attempt: Callable[..., Steps[Outcome | Literal[Next.LO
                 snapshot = visit.codec.encode(taken_now, what)
             change = intent(visit, record, seen.now, snapshot, stored_request(visit))
 
+        if (pauses := (yield from heed(visit, record))) is LOOK_AGAIN:
+            continue
         key = change.fields.get("key", record.key)
         noted = witness.on_intent(change, seen) if witness else marks_for(visit, seen, key)
-        if (outcome := (yield from attempt(visit, change, needs, noted))) is not LOOK_AGAIN:
+        if (outcome := (yield from attempt(visit, change, needs, noted, pauses))) is not LOOK_AGAIN:
             # If its outcome was lost after the state had it, a re-send brings the same update again.
             is_held = visit.held and outcome.how == "acted" and visit.held.get(key)
             return outcome._replace(how="skipped") if is_held else outcome
@@ -146,11 +151,16 @@ def _require_older_ledger(visit: Visit, step: Resumed, seen: Seen) -> Steps[None
 def _replay(visit: Visit, record: Record, seen: Seen) -> Steps[Outcome]:
     skip = state_has_update(visit, seen, record.key)
     if record.result is None and not visit.parent and (visit.needs_result_to_skip or not skip):
+        if record.erased:  # to list the thread would put its id back
+            raise LedgerError(f"{visit.told_as} was already done, and was not repeated, but its result was erased.")
         why = "its result was pruned" if record.pruned else "its result could not be recorded"
         raise lacks_result(record, LedgerError, f"{visit.label} was already done, and was not repeated, but {why}.")
     result = visit.codec.decode(record.result, record)
     if marks := marks_for(visit, seen, record.key):
         yield Write("mark", marks=marks, sync=False)
+    if visit.thread_id not in (None, record.thread_id) and not record.erased:
+        with contextlib.suppress(LedgerError):  # it is only for a search
+            yield Write("mark", marks=[visitors_mark(record, visit.thread_id or "", REPLAYED)], sync=False)
     how: Literal["skipped", "replayed"] = "skipped" if skip else "replayed"
     yield Report(how, record.name, record.key, record.id)
     return Outcome(how, result, record.key, parted(record.result or b"")[1])

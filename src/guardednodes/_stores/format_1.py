@@ -11,12 +11,13 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._model.changes import HOLDER_GONE, carry_out, move
+from .._model.changes import HOLDER_GONE, carry_out, move, to_json
 from .._model.history import FOLDED, Line, events
 from .._model.machines import Event
 from .._model.predicates import UNDOABLE
 from .._model.record import Cause, Record, Stop
 from .._model.stops import place
+from .._protocol.journal import JOURNALS
 
 ANNEX, ALERTS, STOPS = "annex/", "alert/", "stop/"  # such a mark's id is this, the entry's id, and for a stop a suffix
 _RENAMED = {"sent": "last_sent", "spent": "key_spent", "redo": "may_repeat", '"rollback"': "claim"}
@@ -40,6 +41,22 @@ def record_of(row: Sequence[Any], annex: str | None, stops: Iterable[str]) -> Re
     lines = events(record)
     record = record._replace(**fields_in_history(record, lines))
     return _in_doubt_if_late(record, _since_intent(lines)) if record.status == "failed" else record
+
+
+def effects_if_journal(text: str) -> list[str] | None:
+    """A mark's id does not say what it is, but a journal's shape does: a rank, its effects, and its rollbacks."""
+    match json.loads(text):
+        case [int() | float(), dict(effects), dict()]:
+            return list(effects)
+    return None
+
+
+def renamed_if_custody(text: str) -> str | None:
+    """The value of a custody mark that names a journal, with that journal's new id."""
+    match json.loads(text):
+        case [int(made), int(undos), str(maker), wanted, unwanted]:
+            return to_json([made, undos, JOURNALS + maker, wanted, unwanted])
+    return None
 
 
 def _stop_of(stored: Mapping[str, Any]) -> Stop:

@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .._ledger import holders
+from .._model import history, search
+from .._model.changes import Mark
 from .._model.errors import LedgerError
 from .._model.record import Record
+from .._protocol.journal import JOURNALS
 from . import format_1, schema
 from .format_1 import ALERTS, ANNEX, STOPS
 from .rows import COLUMNS, PAYLOADS, columns_of, worked_out
-from .sql import Dialect, Row
+from .sql import STATEMENTS, Dialect, Row
 
 Progress = Callable[[int, int], object]  # entries so far, and in all
 _PAGE = 500
@@ -85,6 +88,7 @@ def migrate(database: Database, now: float, progress: Progress, *, dry_run: bool
         if not dry_run:
             rows = [(*columns_of(record)[: -len(PAYLOADS)], *worked_out(record), seq) for seq, record in page]
             database.execute_many(database.dialect.fill(_COPY), rows)
+            _add_marks(database, [mark for _, record in page for mark in _to_find(record)], now)
         unsettled = [record.sends for _, record in page if record.status in ("running", "in_doubt")]
         entries, doubts = entries + len(page), doubts + len(unsettled)
         not_resent += len(unsettled) - unsettled.count("keyed")
@@ -92,10 +96,46 @@ def migrate(database: Database, now: float, progress: Progress, *, dry_run: bool
     # A mark's id is a digest, so its thread can't be told. Its age counts from now.
     lasting = " AND ".join(f"substr(id, 1, {len(start)}) <> '{start}'" for start in (ANNEX, ALERTS, STOPS))
     run(f"INSERT INTO {{marks}} SELECT id, value, NULL, {now!r} FROM {{prefix}}marks WHERE {lasting}")
+    if not dry_run:
+        _rename_journals(database, now)
     # The old names go for good, which stops an old worker that is running. The version stops one that starts.
     run("DROP TABLE {prefix}entries", "DROP TABLE {prefix}marks", *schema.INDEXES)
     run(f"UPDATE {{prefix}}format SET version = {schema.FORMAT}")
     return Migrated(entries, doubts, not_resent, unheard, under_way)
+
+
+def _to_find(record: Record) -> list[Mark]:
+    sent = {*search.keys_of(record), *(line["key"] for line in history.events(record) if "key" in line)} - {record.id}
+    found = search.marks_after(record._replace(version=0, holder_at=None, stops=()), record)
+    return list({mark.id: mark for mark in [*found, *(search.keys_mark(record, key) for key in sent)]}.values())
+
+
+def _add_marks(database: Database, marks: Sequence[Mark], now: float) -> None:
+    rows = [(mark.id, mark.value, mark.thread, now) for mark in marks]
+    database.execute_many(database.dialect.fill(STATEMENTS["put mark"].sql), rows)
+
+
+def _rename_journals(database: Database, now: float) -> None:
+    """So that pruning and erasure find their labels. A journal takes the thread of its first effect."""
+    fill, last = database.dialect.fill, ""
+    select = fill(
+        f"SELECT id, value FROM {{prefix}}marks WHERE substr(value, 1, 1) = '[' AND id > ? ORDER BY id LIMIT {_PAGE}"
+    )
+    while rows := database.execute(select, [last]):
+        last, marks, renamed = rows[-1][0], [], []
+        for id, text in rows:
+            if (effects := format_1.effects_if_journal(text)) is not None:
+                found = (
+                    database.execute(fill("SELECT thread_id FROM {entries} WHERE id = ?"), effects[:1])
+                    if effects
+                    else []
+                )
+                marks.append(Mark(JOURNALS + id, text, found[0][0] if found else None))
+                renamed.append([id])
+            elif custody := format_1.renamed_if_custody(text):
+                marks.append(Mark(id, custody))
+        _add_marks(database, marks, now)
+        database.execute_many(fill(STATEMENTS["drop mark"].sql), renamed)
 
 
 def _pages(database: Database, condition: str) -> Iterator[list[tuple[int, Record]]]:

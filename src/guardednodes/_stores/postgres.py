@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._ledger.ledger import DEFAULT_LEASE, Ledger
 from .._ledger.store import Commit, Found, Head, Index, Opening, Outcome, Session, Try, TryAgain
+from .._model.changes import StoredMark
 from .._model.errors import GuardConfigError, LedgerError
 from .._model.keys import FromContext
+from .._model.search import Place
 from . import migration, postgres_routines, schema, sql
 from .postgres_connections import LOCKED, Connections
 from .postgres_sessions import Transactions
@@ -94,8 +96,14 @@ class PostgresStore:
         *rows, last = self.query(f"SELECT * FROM {self.dialect.prefix}read_v2(?, ?, ?)", params, attempt)
         return sql.found_in(rows, now=last[2])
 
-    def scan(self, index: Index, after: Head | None, limit: int, attempt: Try) -> list[Head]:
+    def scan(self, index: Index, after: Place | None, limit: int, attempt: Try) -> list[Head]:
         return list(map(Head._make, self.query(*sql.scan_query(self.dialect, index, after, limit), attempt)))
+
+    def scan_marks(self, index: Index, after: str | None, limit: int, attempt: Try) -> list[StoredMark]:
+        return list(map(StoredMark._make, self.query(*sql.marks_query(self.dialect, index, after, limit), attempt)))
+
+    def wipe(self, attempt: Try) -> None:
+        """Dead rows are the server's to vacuum. No query or dump shows them."""
 
     def query(self, text: str, params: Sequence[Any], attempt: Try) -> list[sql.Row]:
         return self._use(lambda connection: self._execute(connection, text, params), attempt)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .._ledger.store import LARGE, Commit, Found, Head, Index, Unfit
 from .._model.changes import Mark, to_json
 from .._model.record import Record
+from .._model.search import Place
 from .rows import CHANGING, COLUMNS, PAYLOADS, changing_of, columns_of, record_of, worked_out
 
 Row = tuple[Any, ...]
@@ -132,11 +133,27 @@ def found_in(rows: Iterable[Row], now: float | None) -> Found:
     return found
 
 
-def scan_query(dialect: Dialect, index: Index, after: Head | None, limit: int) -> tuple[str, list[Any]]:
+def scan_query(dialect: Dialect, index: Index, after: Place | None, limit: int) -> tuple[str, list[Any]]:
+    order = ["id"] if index.by == "id" else ["created_at", "id"]
+    start = after and [getattr(after, name) for name in order]
+    return _scan(dialect, f"SELECT {', '.join(Head._fields)} FROM {{entries}}", index, order, start, limit)
+
+
+def marks_query(dialect: Dialect, index: Index, after: str | None, limit: int) -> tuple[str, list[Any]]:
+    select = "SELECT id, value, thread_id, updated_at FROM {marks}"
+    return _scan(dialect, select, index, ["id"], None if after is None else [after], limit)
+
+
+def _scan(
+    dialect: Dialect, select: str, index: Index, order: Sequence[str], after: Sequence[Any] | None, limit: int
+) -> tuple[str, list[Any]]:
     by, value, is_reversed = index
     params: list[Any]
-    if by == "id":
-        where, params = "id >= ? AND id < ?", [value, f"{value}~"]
+    if by == "id":  # given two bounds on one side, SQLite may seek to the wider
+        low, high = value, f"{value}~"
+        if after:
+            low, high = (low, min(high, after[0])) if is_reversed else (max(low, after[0]), high)
+        where, params = "id >= ? AND id < ?", [low, high]
     elif by in ("thread", "owner"):
         column = "thread_id" if by == "thread" else by
         start = f"substr({column}, 1, {INDEXED_LENGTH}) = substr(?, 1, {INDEXED_LENGTH})"
@@ -144,10 +161,8 @@ def scan_query(dialect: Dialect, index: Index, after: Head | None, limit: int) -
         where, params = f"{column} IS NOT NULL AND {start} AND {column} || '' = ?", [value, value]
     else:
         where, params = "is_open" if by == "open" else "TRUE", []
-    order = ["id"] if by == "id" else ["created_at", "id"]
     if after:
         where += f" AND ({', '.join(order)}) {'<' if is_reversed else '>'} ({', '.join('?' * len(order))})"
-        params += [getattr(after, name) for name in order]
+        params += after
     ordered = ", ".join(f"{name} DESC" if is_reversed else name for name in order)
-    sql = f"SELECT {', '.join(Head._fields)} FROM {{entries}} WHERE {where} ORDER BY {ordered} LIMIT {limit}"
-    return dialect.fill(sql), params
+    return dialect.fill(f"{select} WHERE {where} ORDER BY {ordered} LIMIT {limit}"), params

@@ -19,8 +19,10 @@ from .._drivers.forks import ForkAware
 from .._ledger import gateway
 from .._ledger.ledger import DEFAULT_LEASE, Ledger
 from .._ledger.store import Commit, Found, Head, Index, Locked, Opening, Outcome, Session, Try, TryAgain, Unfit
+from .._model.changes import StoredMark
 from .._model.errors import GuardConfigError, LedgerError
 from .._model.keys import FromContext
+from .._model.search import Place
 from . import engines, migration, schema, sql
 from .idle import Idle
 from .sqlite_files import Connection, KnownFile, changed_under_us, wait_for_closes
@@ -117,8 +119,19 @@ class SQLiteStore(ForkAware):
     def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:
         return sql.found_in(self.query(_READ, sql.read_parameters(ids, marks, payloads=payloads), attempt), None)
 
-    def scan(self, index: Index, after: Head | None, limit: int, attempt: Try) -> list[Head]:
+    def scan(self, index: Index, after: Place | None, limit: int, attempt: Try) -> list[Head]:
         return list(map(Head._make, self.query(*sql.scan_query(DIALECT, index, after, limit), attempt)))
+
+    def scan_marks(self, index: Index, after: str | None, limit: int, attempt: Try) -> list[StoredMark]:
+        return list(map(StoredMark._make, self.query(*sql.marks_query(DIALECT, index, after, limit), attempt)))
+
+    def wipe(self, attempt: Try) -> None:
+        """`secure_delete` has cleared the pages, but the log still has their earlier versions."""
+        if self.query("PRAGMA wal_checkpoint(TRUNCATE)", (), attempt)[0][0]:
+            raise Locked(
+                f"The ledger at {self.where} has been changed as asked, but its -wal file still holds the old data, "
+                "since another connection keeps a transaction open. Run this again once that has ended."
+            )
 
     def query(self, text: str, params: Any, attempt: Try) -> list[sql.Row]:
         return self._use(lambda connection: connection.sqlite.execute(text, params).fetchall(), attempt)

@@ -115,11 +115,13 @@ def explained(explain: Explain) -> Iterator[None]:
 
 @contextlib.contextmanager
 def settings(native: sqlite3.Connection, busy_seconds: float) -> Iterator[None]:
-    """A synced commit, and short waits. The connection's own settings are put back, once its transaction is over."""
-    (synchronous,), (busy,) = (_pragma(native, name)[0] for name in ("synchronous", "busy_timeout"))
-    undo = [f"busy_timeout = {busy}", *[f"synchronous = {synchronous}"] * (synchronous < _FULL)]
-    for setting in [f"busy_timeout = {busy_seconds * 1000:.0f}", f"synchronous = {_FULL}"][: len(undo)]:
-        _pragma(native, setting)
+    """A synced commit, short waits, and no old copy of a row. The connection's own settings are put back afterwards."""
+    own = {name: _pragma(native, name)[0][0] for name in ("busy_timeout", "synchronous", "secure_delete")}
+    wanted = {"busy_timeout": round(busy_seconds * 1000), "synchronous": max(own["synchronous"], _FULL)}
+    changed = {name: value for name, value in {**wanted, "secure_delete": 1}.items() if value != own[name]}
+    undo = [f"{name} = {'FAST' if (name, own[name]) == ('secure_delete', 2) else own[name]}" for name in changed]
+    for name, value in changed.items():
+        _pragma(native, f"{name} = {value}")
     level, rows = native.isolation_level, native.row_factory
     try:
         yield

@@ -18,7 +18,9 @@ from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
 from .._ledger.payloads import Payloads
 from .._ledger.store import Commit, Found, Head, Index, Opening, Outcome, Session, Try
+from .._model.changes import StoredMark
 from .._model.errors import GuardConfigError, is_a
+from .._model.search import Place
 from .._stores import urls
 from .._stores.migration import Progress
 from .._stores.opening import open_ledger
@@ -204,9 +206,16 @@ class _Store:
         self._database.require_open()
         return self._store.commit(commits, attempt)
 
-    def scan(self, index: Index, after: Head | None, limit: int, attempt: Try) -> list[Head]:
+    def scan(self, index: Index, after: Place | None, limit: int, attempt: Try) -> list[Head]:
         self._database.require_open()
         return self._store.scan(index, after, limit, attempt)
+
+    def scan_marks(self, index: Index, after: str | None, limit: int, attempt: Try) -> list[StoredMark]:
+        self._database.require_open()
+        return self._store.scan_marks(index, after, limit, attempt)
+
+    def wipe(self, attempt: Try) -> None:
+        self._store.wipe(attempt)
 
     def close(self) -> None:
         self._store.close()

@@ -52,7 +52,7 @@ def _minded(hook: Hook[T]) -> Hook[T]:
                 yield OnLedger(backend, minder.conclude(error))
             raise
         if isinstance(job, OnLedger):
-            job = job._replace(minder=minders.setdefault(job.backend, context.minder()))
+            job = job._replace(minder=minders.setdefault(job.backend, context.minder(job.backend)))
         try:
             resume, value = hook.send, (yield job)
         except GeneratorExit:

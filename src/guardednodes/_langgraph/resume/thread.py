@@ -122,7 +122,7 @@ class Case:
         assert wait.held_up_by is not None
         named = f"{wait.held_up_by.label} (entry {wait.held_up_by.id[:13]})"
         why = self._setting.why_left.get(wait.held_up_by.id)
-        return f"{named} is running" if wait.is_running else f"{named} is in doubt{f': {why}' if why else ''}"
+        return f"{named} is {wait.why}{f': {why}' if why and wait.why == 'in doubt' else ''}"
 
     def _resume(self, position: Position, stops: Sequence[Stop], arguments: dict[str, Any]) -> Verdict:
         graph, calls = self._setting.graph, self._setting.calls

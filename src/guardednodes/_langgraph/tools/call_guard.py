@@ -141,7 +141,7 @@ class CallGuard(Guard):
         labels = dict.fromkeys(outer.calls, self.label(keyed)) if outer and outer.has_thread else {}
         if labels and outer and call.running:
             labels[outer.calls[-1]] = ""
-        trail = Trail(caller.thread, labels, visit)
+        trail = Trail(caller.thread, call.turn, labels, visit)
         return CallWitness(caller, visit.id, self.label(keyed, call.id), trail, is_reversible=bool(self.follow_ups))
 
     def _slot_in_turn(self, call: ToolCall, parts: tuple[str, ...], where: Where, fingerprint: str) -> Steps[_Slot]:

@@ -15,7 +15,7 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 
 from ..._guard.options import Results
 from ..._model.beside import parted
-from ..._model.errors import EffectInDoubt, InvalidKey, LedgerError, NoVerdict, class_names
+from ..._model.errors import EffectInDoubt, EffectPaused, InvalidKey, LedgerError, NoVerdict, class_names
 from ..._model.record import Record
 from ..._model.views import with_text
 from ..._protocol.attempt import proves_not_applied
@@ -102,7 +102,10 @@ class ToolGuard(CallGuard, Answerer):
         def to_store(result: Any, visit: Visit) -> Any:
             return self.shape.to_store(result, visit, lambda content: replay.marked(content, call.id, call.history))
 
+        visits: list[str] = []
+
         def fill_in(visit: Visit) -> Faithful:
+            visits.append(visit.id)
             visit.policy, visit.injected = dataclasses.replace(self.policy, to_store=to_store), call.injected
             visit.act, visit.act_is_async, visit.state = partial(self._act, body, call), is_async, supplied
             return Faithful(visit, self.exact, self.shape.each_update, call.state_given(), call_id=call.id)
@@ -118,6 +121,10 @@ class ToolGuard(CallGuard, Answerer):
             if self.policy.on_doubt != "reply" or call.id is None:
                 raise
             return self.error_reply(call, doubt, unknown(self.label(keyed)))
+        except EffectPaused as paused:  # that of a guard inside the tool says nothing of what the tool has done
+            if self.policy.on_doubt != "reply" or call.id is None or paused._stopped_by not in visits:
+                raise
+            return self.error_reply(call, paused, str(paused))
         return self._result(call, outcome)
 
     def _result(self, call: ToolCall, outcome: Outcome) -> Any:

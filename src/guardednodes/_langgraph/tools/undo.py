@@ -12,7 +12,7 @@ from ..._guard.guard import made_from, one_ledger
 from ..._guard.options import Results, make_policy
 from ..._ledger.backend import Backend
 from ..._model.arguments import require_bool, require_callable
-from ..._model.errors import GuardConfigError, RollbackStuck
+from ..._model.errors import EffectPaused, GuardConfigError, RollbackStuck
 from ..._model.fingerprint import fingerprint
 from ..._model.keys import Absent, derive
 from ..._model.record import Record
@@ -30,6 +30,8 @@ from .guard import ToolGuard
 from .inner import BadArguments, Inner
 from .results import Shape
 from .tool import with_guard
+
+_PAUSED = "Undoing is paused, so some or all of it still stands. Do not retry it now. Tell the user to ask again later."
 
 
 def undo_tool(
@@ -93,10 +95,11 @@ class Undoer(Answerer):
         try:
             with hiding_context(keyed, where):
                 fates = yield from cancel(call.caller(where.thread_id), targets, labels, pass_gate)
-        except RollbackStuck as stuck:
+        except (RollbackStuck, EffectPaused) as stuck:
             if call.id is None or any(guard.policy.on_doubt != "reply" for guard, _ in keyed):
                 raise
-            text = self._stuck(stuck, [labels[target.visit.id] for target in targets], keyed)
+            named = [labels[target.visit.id] for target in targets]
+            text = self._stuck(stuck, named, keyed) if isinstance(stuck, RollbackStuck) else _PAUSED
             return self.error_reply(call, stuck, text)
         lines = account((labels[id], fate) for id, fate in fates.items())
         return "\n".join([*lines, *[f"Not looked at: {'; '.join(unnamed)}."] * bool(unnamed)])

@@ -12,17 +12,20 @@ from typing import TYPE_CHECKING, Any
 
 import ormsgpack
 
-from .._ledger.payloads import Deciphering, with_cipher
+from .payloads import Deciphering, with_cipher
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
 
 
 class _PlainData:
+    def __init__(self, writer: SerializerProtocol | None) -> None:
+        self._writer = writer
+
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-        return JsonPlusSerializer().dumps_typed(obj)
+        return (self._writer or JsonPlusSerializer()).dumps_typed(obj)
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         tag, payload = data
@@ -31,11 +34,18 @@ class _PlainData:
 
 
 class InertSerializer(Deciphering):
-    """Writes as the ledger does. What it can't read, it describes."""
+    """Writes as a ledger with the serializer `like` does, and has its cipher. What it can't read, it describes."""
+
+    def __init__(self, like: SerializerProtocol | None = None) -> None:
+        self._like = like
 
     @functools.cached_property
     def _serde(self) -> SerializerProtocol:
-        return with_cipher(_PlainData())
+        from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+
+        if isinstance(like := self._like, EncryptedSerializer):
+            return EncryptedSerializer(like.cipher, _PlainData(like.serde))
+        return like if isinstance(like, InertSerializer) else with_cipher(_PlainData(like))
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         return self._serde.dumps_typed(obj)

@@ -1,0 +1,143 @@
+"""Finding all that the ledger has of one person, thread or entry, and erasing it.
+
+The entries go last, since they lead to the rest. So an erasure that is cut short is finished by running it again.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+from .._drivers.run import drive
+from .._model import search
+from .._model.changes import Mark, StoredMark
+from .._model.predicates import OF_TOOLS, UNDOABLE, is_open
+from .._model.record import Record, follow_up, reversal
+from .._protocol import pruning, tidying
+from .._protocol.ops import Read
+from . import scans
+from .backend import Backend
+from .store import Index
+from .upkeep import gently
+
+
+class Subject(NamedTuple):
+    """One of these is set."""
+
+    owner: str | None = None
+    thread: str | None = None
+    id: str | None = None
+
+
+def erase(backend: Backend, subject: Subject, who: dict[str, Any], *, dry_run: bool) -> tuple[list[str], list[str]]:
+    """Gives the ids of the entries that it has erased, and of those that it has left because they are open."""
+    return _Erasure(backend, subject, dry_run).run(who)
+
+
+class _Erasure:
+    def __init__(self, backend: Backend, subject: Subject, dry_run: bool) -> None:
+        self._backend, self._subject, self._dry_run = backend, subject, dry_run
+        self._ids: dict[str, None] = {}  # of the subject's entries
+        self._threads = {subject.thread} if subject.thread else set()  # that the subject has used
+        self._visitors: set[str] = set()  # threads that may have a label of those entries
+        self._names = {subject.owner, subject.thread}
+
+    def run(self, who: dict[str, Any]) -> tuple[list[str], list[str]]:
+        self._find()
+        who = {field: _without(text, {*self._names, *self._threads}) for field, text in who.items()}
+        own = {thread for thread in self._threads if thread == self._subject.thread or self._is_only_theirs(thread)}
+        visited = [id for thread in sorted(own) for id in self._leave_others_entries(thread)]
+        erased = self._erase_entries(who, dry_run=True)
+        if not self._dry_run:
+            for thread in sorted(self._threads | self._visitors):
+                while not self._erase_marks(thread, set(erased), visited, is_own=thread in own):
+                    pass
+            if self._subject.owner and not visited:
+                self._drop(self._marks(Index("id", search.threads_of(self._subject.owner))))
+            erased = self._erase_entries(who, dry_run=False)
+            self._backend.gateway.wipe()
+        return erased, list(dict.fromkeys([*sorted(self._ids.keys() - erased), *visited]))
+
+    def _find(self) -> None:
+        owner, thread, id = self._subject
+        if id is not None:
+            self._take(self._records([record.parent or id for record in self._records([id])]))
+        elif thread is not None:
+            self._take(self._records(self._ids_by(Index("thread", thread))))
+            self._take(self._of_sub_agents(thread))
+        elif owner is not None:
+            self._take(self._records(self._ids_by(Index("owner", owner))))
+            self._threads |= {it.thread for it in self._marks(Index("id", search.threads_of(owner))) if it.thread}
+
+    def _of_sub_agents(self, thread: str) -> Iterator[Record]:
+        """One with a thread of its own has its caller's for an owner. But a user may have the same id as a thread."""
+        if not self._backend.gateway.scan_marks(Index("id", search.threads_of(thread)), None, 1):
+            found = self._records(self._ids_by(Index("owner", thread)))
+            yield from (record for record in found if record.thread_id and record.kind in OF_TOOLS)
+
+    def _take(self, records: Iterable[Record]) -> None:
+        follow_ups: list[str] = []
+        for record in records:
+            self._ids[record.id] = None
+            self._threads |= {record.thread_id} if record.thread_id else set()
+            self._visitors |= search.threads_in(record)
+            self._names.add(record.owner)
+            for key in search.keys_of(record) if record.kind in UNDOABLE else ():
+                follow_ups += [follow_up(record._replace(key=key), kind).id for kind in (reversal(record), "promote")]
+        if follow_ups:
+            self._take(self._records(follow_ups))
+
+    def _is_only_theirs(self, thread: str) -> bool:
+        """In a thread that is shared, such as a group's chat, only the labels of their own entries go."""
+        return all(id in self._ids for id in self._ids_by(Index("thread", thread)))
+
+    def _leave_others_entries(self, thread: str) -> list[str]:
+        """Gives those that this thread has stopped on or tried, and that are still open."""
+        marks = self._marks(Index("id", search.start_of("thread", thread)))
+        ids = [search.place_in(mark.id).id for mark in marks if mark.value == search.TOUCHED]
+        others = [id for id in ids if id not in self._ids]
+        if self._dry_run:
+            return [record.id for record in self._records(others) if is_open(record)]
+        return [id for id in others if not drive(pruning.erase_visitor(id), self._backend)]
+
+    def _erase_entries(self, who: dict[str, Any], *, dry_run: bool) -> list[str]:
+        pages = (pruning.erase(ids, who, dry_run=dry_run) for ids in scans.batches(self._ids))
+        return [id for steps in pages for id in gently(steps, self._backend)]
+
+    def _erase_marks(self, thread: str, erased: Collection[str], visited: Collection[str], *, is_own: bool) -> bool:
+        """Gives False if a worker has changed one meanwhile. What leads to the open entries in `visited` stays."""
+
+        def changes(mark: StoredMark) -> list[Mark]:
+            if mark.id.startswith(search.THREADS):
+                return mark.changed_to(None) if is_own and not (visited or self._subject.owner) else []
+            if mark.id.startswith(search.FIND):
+                return mark.changed_to(None) if is_own and search.place_in(mark.id).id not in visited else []
+            if is_own:
+                return [Mark(mark.id, tidying.erased(mark, lambda id: True), is_conditional=True, old=mark.value)]
+            return mark.changed_to(tidying.erased(mark, erased.__contains__))
+
+        pages = scans.batches(chain.from_iterable(map(changes, self._marks(Index("thread", thread)))))
+        return all(gently(tidying.rewrite(page), self._backend) for page in pages)
+
+    def _drop(self, marks: Iterable[StoredMark]) -> None:
+        for page in scans.batches(marks):
+            drive(tidying.rewrite([Mark(mark.id, None) for mark in page]), self._backend)
+
+    def _marks(self, index: Index) -> Iterator[StoredMark]:
+        return scans.marks(self._backend, index)
+
+    def _ids_by(self, index: Index) -> Iterator[str]:
+        return (head.id for page in scans.pages(self._backend, index) for head in page)
+
+    def _records(self, ids: Iterable[str]) -> Iterator[Record]:
+        for page in scans.batches(ids):
+            yield from self._backend.read(Read(page, payloads=False)).records.values()
+
+
+def _without(text: str | None, names: Collection[str | None]) -> str | None:
+    """The erasure's own reason is kept, and may well name whom it is for."""
+    for name in sorted(filter(None, names), key=len, reverse=True) if text else ():
+        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "[erased]", text or "")
+    return text

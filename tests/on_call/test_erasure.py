@@ -1,0 +1,275 @@
+"""After `erase`, the database has nothing of that person, and nothing of theirs is sent again."""
+
+import contextlib
+import random
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+import sqlalchemy
+from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
+from support import postgres
+from support.chat import Chat, script
+from support.modes import Mode, attempt
+from support.shop import NOW, chain
+
+from guardednodes import (
+    PER_TURN,
+    Applied,
+    GuardConfigError,
+    LedgerError,
+    NotApplied,
+    Reversible,
+    from_context,
+    guarded_function,
+    guarded_node,
+    guarded_tool,
+    recover,
+    rollback_node,
+    undo_tool,
+)
+from guardednodes._ledger import erasure, gateway
+from guardednodes.agents import GuardMiddleware
+
+pytestmark = pytest.mark.parametrize("opener", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture
+def ledger(opener):
+    return opener(owner=from_context("user"))
+
+
+def stored(opener):
+    """The bytes of the file and its log, read by another process, or a dump with its payloads decoded."""
+    where = opener.where
+    if "schema" not in where:
+        return subprocess.check_output(["cat", *Path(where["path_or_url"]).parent.glob("effects.db*")])
+    command = [postgres.find("pg_dump"), "--schema", where["schema"], where["path_or_url"]]
+    return subprocess.check_output(command, env={"PGOPTIONS": "-c bytea_output=escape"})
+
+
+def on(thread, user):
+    return {"configurable": {"thread_id": thread, "user": user}}
+
+
+class Shop:
+    """Everything that it is given of a user has their name in it."""
+
+    def __init__(self, far, ledger):
+        self.far, self.ledger, self.chat = far, ledger, Chat(far, ledger, Mode("sync"))
+        self.undo = Reversible(lambda entry: far.send(f"undo {entry.parts[0]}") and None)
+
+        def charge(state):
+            return {"receipt": f"{far.send(state['order_id'])} for {state['order_id']}"}
+
+        recovery = Reversible(self.undo.undo, lambda state: f"before {state['order_id']}")
+        options = {"key": "order_id", "request": "order_id", "not_applied": LookupError, "in_flight_for": NOW}
+        self.charge = guarded_node(charge, name="charge", flag="charged", recovery=recovery, ledger=ledger, **options)
+        self.graph = chain(self.charge, checkpointer=InMemorySaver())
+
+    def order(self, order, thread, user):
+        return attempt(self.graph.invoke, {"order_id": order, "charged": False}, on(thread, user))
+
+    def orders(self, user):
+        far, ledger = self.far, self.ledger
+        self.order(f"{user}-1", f"{user}'s first", user)
+        self.order(f"{user}-1", f"{user}'s replay", user)
+        for _ in range(25):  # so many verdicts that some move to a page
+            far.before.append(TimeoutError(f"no answer for {user}"))
+            self.order(f"{user}-2", f"{user}'s second", user)
+            ledger.resolve(next(ledger.check()), NotApplied(), reason=f"asked {user}", by=f"{user}'s friend")
+            far.before.append(LookupError(f"{user} has no money"))
+            self.order(f"{user}-2", f"{user}'s second", user)
+        self.order(f"{user}-2", f"{user}'s third", user)
+        chain(rollback_node(self.charge)).invoke({"order_id": f"{user}-1"}, on(f"{user}'s cancellation", user))
+
+    def agent(self):
+        chat = self.chat
+
+        def book(command: str):
+            return self.far.send(command)
+
+        def fail(command: str):
+            raise LookupError(f"can't {command}")
+
+        def task(command: str):
+            return helper.invoke({"messages": script(command)})["messages"][-1].text
+
+        tools = {"book": {"key": "command", "recovery": self.undo}, "pay": {"key": PER_TURN}}
+        guard = GuardMiddleware(
+            ledger=self.ledger, unguarded=["task"], tools=tools, rollback_on=LookupError, not_applied=LookupError
+        )
+        helper = create_agent(chat.model, [chat.shell()], middleware=[guard])
+        every = [chat.shell(), chat.shell("pay"), *map(chat.tool, (book, fail, task))]
+        chat.graph = create_agent(chat.model, every, middleware=[guard], checkpointer=chat.saver)
+
+    def calls(self, user, *tools):
+        return [(tool, {"command": f"{tool} for {user}"}) for tool in tools]
+
+    def chats(self, user):
+        self.agent()
+        self.chat.say(*self.calls(user, "sh", "pay", "book", "task"), id="m1", config=on(f"{user}'s chat", user))
+        self.chat.say(*self.calls(f"{user} again", "book", "fail"), id="m2", config=on(f"{user}'s chat", user))
+        self.chat.say(id="m3", config=on(f"{user}'s small talk", user))
+
+
+@pytest.fixture
+def shop(far, ledger):
+    return Shop(far, ledger)
+
+
+def test_nothing_of_an_owner_is_left_and_a_late_redelivery_sends_nothing(shop, opener, far, ledger):
+    for user in ("zelda", "quinn"):
+        shop.orders(user)
+        shop.chats(user)
+    theirs, others = [it.id for it in ledger.entries(owner="zelda")], list(ledger.entries(owner="quinn"))
+    before = stored(opener)
+    assert sorted(ledger.erase(owner="zelda", dry_run=True).erased) == sorted(theirs) and len(theirs) == 10
+    assert b"zelda" in before and before.count(b"zelda") == stored(opener).count(b"zelda")
+
+    erased, left = ledger.erase(owner="zelda", reason="zelda asked, in ticket 7", by="ann")
+    assert (sorted(erased), left, b"zelda" in stored(opener)) == (sorted(theirs), [], False)
+    assert list(ledger.entries(owner="quinn")) == others and list(ledger.entries(key="zelda-2")) == []
+    (line,) = ledger.get(erased[0]).history
+    assert (line["event"], line["by"], line["reason"]) == ("erased", "ann", "[erased] asked, in ticket 7")
+
+    effects = far.effects
+    for thread in ("zelda's third", "zelda's new one"):
+        assert "its result was erased" in str(shop.order("zelda-2", thread, "zelda"))
+    assert (b"zelda" in stored(opener), list(ledger.check())) == (False, [])
+    for call in shop.calls("zelda", "sh", "pay", "book", "task"):
+        shop.chat.saver.delete_thread("zelda's chat")
+        with pytest.raises(LedgerError, match="its result was erased"):
+            shop.chat.say(call, id="m1", config=on("zelda's chat", "zelda"))
+    assert far.effects == effects
+
+
+def test_nothing_is_left_in_a_file_whose_pages_have_been_split_and_merged(opener, ledger):
+    """Rows move between pages as a table grows, and may leave copies behind."""
+    rng, users = random.Random(0), [f"<user {n:02}>" for n in range(40)]
+    node = guarded_node(
+        lambda state: {"receipt": state["order_id"] * rng.randrange(1, 60)},
+        **{"name": "n", "key": "order_id", "request": "order_id", "flag": "charged", "ledger": ledger},
+    )
+    graph = chain(node)
+    for number in range(1500):
+        user = rng.choice(users)
+        graph.invoke({"order_id": f"{user}{number}"}, on(f"{user}{rng.random()}", user))
+    for user in users[:30]:
+        ledger.erase(owner=user)
+        assert user.encode() not in stored(opener)
+    assert all(user.encode() in stored(opener) for user in users[30:])
+
+
+def test_open_entries_are_left_and_reported_and_a_second_run_takes_them(shop, opener, far, ledger):
+    shop.order("zelda-1", "zelda's thread", "zelda")
+    far.after.append(TimeoutError("no answer for zelda"))
+    shop.order("zelda-2", "zelda's thread", "zelda")
+    erased, (doubt,) = ledger.erase(owner="zelda")
+    assert (len(erased), doubt.request) == (1, {"order_id": "zelda-2"})
+    ledger.resolve(doubt, Applied({"receipt": "zelda's"}))
+    assert ledger.erase(owner="zelda") == ([], [ledger.get(doubt.id)]), "its thread has yet to be resumed"
+    recover(shop.graph)
+    assert ledger.erase(owner="zelda") == ([doubt.id], [])
+    assert (b"zelda" in stored(opener), far.effects) == (False, ["zelda-1", "zelda-2"])
+
+
+def test_a_thread_is_erased_with_what_it_left_in_the_entries_of_others(shop, opener, far, ledger):
+    far.before.append(LookupError("zelda has no money"))
+    shop.order("shared", "zelda's thread", None)
+    shop.order("shared", "quinn's thread", None)
+    shop.order("zelda-1", "zelda's thread", None)
+    assert len(ledger.erase(thread_id="zelda's thread").erased) == 1 and b"zelda" not in stored(opener)
+    assert shop.order("shared", "again", None)["receipt"] == "rcpt-1 for shared"
+
+
+def test_one_entry_is_erased_with_its_undo_and_its_labels_and_the_rest_of_its_thread_stays(shop, opener, ledger):
+    shop.agent()
+    calls = [*shop.calls("quinn", "sh"), *shop.calls("zelda", "book"), *shop.calls("quinn", "fail")]
+    shop.chat.say(*calls, config=on("t", "ann"))
+    (undo,) = ledger.entries(name="tool.book:undo")
+    assert sorted(ledger.erase(id=undo.id[:13]).erased) == sorted([undo.id, undo.parent])
+    assert (b"zelda" in stored(opener), b"sh(command=sh for quinn" in stored(opener)) == (False, True)
+    assert len(list(ledger.entries(thread_id="t"))) == 2
+
+
+def test_in_a_shared_thread_only_the_owners_part_goes(shop, opener, ledger):
+    shop.agent()
+    for user in ("zelda", "quinn"):
+        shop.chat.say(*shop.calls(user, "book", "sh"), config=on("group", user))
+    ledger.erase(owner="zelda")
+    assert b"zelda" not in stored(opener) and len(list(ledger.entries(thread_id="group"))) == 2
+    ledger.erase(owner="quinn")
+    assert b"quinn" not in stored(opener) and b"group" not in stored(opener)
+
+
+def test_a_user_whose_id_is_also_a_threads_is_not_erased_with_that_thread(shop, ledger):
+    shop.agent()
+    shop.chat.say("ls", config=on("8", "7"))
+    assert ledger.erase(thread_id=7) == ([], [])
+
+
+def test_an_erased_effect_is_not_undone_and_one_that_never_happened_can_be_done(shop, far, ledger):
+    def book(command: str):
+        return far.send(command)
+
+    tool = guarded_tool(shop.chat.tool(book), name="book", key="command", ledger=ledger, recovery=shop.undo)
+    shop.chat.agent([tool, undo_tool(tool)])
+    shop.chat.say(("book", {"command": "x"}), config=on("t", "zelda"))
+    far.before.append(LookupError())
+    shop.order("A", "u", "zelda")
+    ledger.erase(owner="zelda")
+    assert "Still stands" in shop.chat.say(("undo", {"command": "x"}), config=on("v", "quinn"))[-1].text
+    shop.order("A", "u", "zelda")
+    assert (far.effects, list(ledger.check())) == (["x", "A"], [])
+    assert [(it.parts, it.owner, it.erased) for it in ledger.entries(key="A")] == [(("A",), "zelda", False)]
+
+
+def test_an_erasure_that_is_cut_short_at_any_write_is_finished_by_another(shop, opener, ledger, monkeypatch):
+    for number in range(100):
+        user, writes, real = f"<user {number}>", iter(range(number)), erasure.gently
+        shop.chats(user)
+        with monkeypatch.context() as patch:
+            patch.setattr(erasure, "gently", lambda *args, writes=writes, real=real: (next(writes), real(*args))[1])
+            was_cut = isinstance(attempt(ledger.erase, owner=user), Exception)
+        ledger.erase(owner=user)
+        assert user.encode() not in stored(opener)
+        if not was_cut:
+            break
+    assert 2 < number < 99
+
+
+def test_it_says_so_if_a_reader_keeps_the_old_bytes_in_sqlites_log(shop, opener, ledger, monkeypatch):
+    if "schema" in opener.where:
+        pytest.skip("only SQLite has such a log")
+    monkeypatch.setattr(gateway, "DEADLINE", 1.0)
+    shop.order("zelda-1", "t", "zelda")
+    with contextlib.closing(sqlite3.connect(opener.where["path_or_url"], isolation_level=None)) as reader:
+        reader.execute("BEGIN").execute("SELECT count(*) FROM guardednodes_entries_v2")
+        with pytest.raises(LedgerError, match="still holds the old data"):
+            ledger.erase(owner="zelda")
+    ledger.erase(owner="zelda")
+    assert b"zelda" not in stored(opener)
+
+
+def test_what_a_programs_own_sqlite_connection_wrote_is_erased_too(opener, ledger):
+    if "schema" in opener.where:
+        pytest.skip("only SQLite keeps old bytes")
+    engine = sqlalchemy.create_engine(f"sqlite:///{opener.where['path_or_url']}")
+    sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA secure_delete = 0"))
+    pay = guarded_function(lambda order: order * 900, name="pay", key="order", ledger=ledger, transaction=engine)
+    for order in ("zelda" * 500, "quinn"):
+        pay(order)
+    ledger.erase(id=next(ledger.entries()).id)
+    assert b"zelda" not in stored(opener)
+    engine.dispose()
+
+
+@pytest.mark.parametrize(
+    "asked", [{}, {"owner": None}, {"owner": "a", "thread_id": "t"}, {"owner": ""}, {"thread_id": ""}]
+)
+def test_it_needs_exactly_one_subject(asked, ledger):
+    with pytest.raises(GuardConfigError):
+        ledger.erase(**asked)
