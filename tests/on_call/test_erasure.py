@@ -151,7 +151,11 @@ def test_nothing_is_left_in_a_file_whose_pages_have_been_split_and_merged(opener
     rng, users = random.Random(0), [f"<user {n:02}>" for n in range(40)]
     node = guarded_node(
         lambda state: {"receipt": state["order_id"] * rng.randrange(1, 60)},
-        **{"name": "n", "key": "order_id", "request": "order_id", "flag": "charged", "ledger": ledger},
+        name="n",
+        key="order_id",
+        request="order_id",
+        flag="charged",
+        ledger=ledger,
     )
     graph = chain(node)
     for number in range(1500):

@@ -87,7 +87,7 @@ def test_a_pause_that_comes_after_the_intent_stops_the_effect(is_resend, orders,
             pass
 
         def after(self, op, failed):
-            if type(op) is Write and op.step == "intent":
+            if type(op) is Write and op.step == "intent" and bool(op.changes[0].old.version) == is_resend:
                 monkeypatch.setattr(drivers, "hook", None)
                 running.extend(ledger.pause("shop.charge"))
 
@@ -102,13 +102,17 @@ def test_a_pause_that_comes_after_the_intent_stops_the_effect(is_resend, orders,
 def test_calls_that_queue_for_a_thread_heed_a_pause_that_came_meanwhile(far, ledger):
     released = threading.Event()
     node = guarded_node(
-        lambda state: released.wait() and {"r": far.send(state["id"])}, name="n", key="id", request=(), ledger=ledger
+        lambda state: released.wait(30) and {"receipt": far.send(state["order_id"])},
+        name="n",
+        key="order_id",
+        request=(),
+        ledger=ledger,
     )
 
     async def main():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
-        plan = Plan([node]).compile(dict)
-        calls = [asyncio.create_task(plan.ainvoke({"id": n})) for n in range(5)]
+        graph = chain(node)
+        calls = [asyncio.create_task(graph.ainvoke({"order_id": f"A{n}"})) for n in range(5)]
         while not list(ledger.entries(status="running")):
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.2)
@@ -214,7 +218,9 @@ class TestAgents:
 
         chat.agent([chat.tool(both, "sh")])
         ledger.pause("inner")
-        assert (told_as(chat.say("ls")), far.effects) == (["in_doubt"], ["first half"])
+        assert isinstance(attempt(chat.say, "ls"), EffectPaused) and far.effects == ["first half"]
+        assert [it.name for it in ledger.entries(status="in_doubt")] == ["tool.sh"]
+        assert told_as(chat.say()) == ["in_doubt"]
 
     def test_an_undo_tool_says_that_it_is_paused_and_can_be_called_again(self, far, ledger, mode):
         undo = Reversible(lambda entry: far.send("undone") and None)

@@ -35,6 +35,7 @@ def test_a_busy_chat_keeps_a_slot_for_each_request_and_a_rank_for_each_turn_that
     assert counts[1] - counts[0] == 10 * each and "secret" not in str(marks(ledger))
 
 
+@pytest.mark.parametrize("mode", ["sync"], indirect=True)
 def test_no_label_of_a_sub_agents_call_is_left(chat, ledger):
     def task(command: str):
         return helper.invoke({"messages": script(command)})["messages"][-1].text

@@ -12,6 +12,7 @@ from .._model.changes import StoredMark
 from .._model.predicates import is_open, opened_at
 from .._model.record import Absence, Record, Status
 from .._model.search import Place
+from .._model.text import storable
 from .._protocol.ops import Read, is_whole
 from .backend import Backend
 from .store import Head, Index
@@ -94,7 +95,7 @@ def _places(backend: Backend, selection: Selection, size: int | None) -> Iterato
             marked(search.start_of("thread", selection.thread_id)),
         ]
     elif (key := selection.key) is not None:
-        with_id = backend.read(Read([key], payloads=False)).records.values()
+        with_id = backend.read(Read([storable(key)], payloads=False)).records.values()
         sources = [marked(search.start_of("key", key)), iter([Place(it.created_at, it.id) for it in with_id])]
     elif selection.owner is not None:
         sources = [indexed(Index("owner", selection.owner))]

@@ -27,6 +27,7 @@ from . import engines, migration, schema, sql
 from .idle import Idle
 from .sqlite_files import Connection, KnownFile, changed_under_us, wait_for_closes
 from .sqlite_sessions import DIALECT, SqliteLink, SqliteSession, begin_on_engine, explained, settings
+from .sqlite_wiping import rewrite_tables, wipe_free_pages
 from .urls import Setting, may_hold_a_secret, unwrapped
 
 if TYPE_CHECKING:
@@ -126,7 +127,8 @@ class SQLiteStore(ForkAware):
         return list(map(StoredMark._make, self.query(*sql.marks_query(DIALECT, index, after, limit), attempt)))
 
     def wipe(self, attempt: Try) -> None:
-        """`secure_delete` has cleared the pages, but the log still has their earlier versions."""
+        """`secure_delete` misses the copies that rows leave as they move between pages, and the log's old pages."""
+        self._use(lambda connection: rewrite_tables(connection.sqlite, attempt.on_progress), attempt)
         if self.query("PRAGMA wal_checkpoint(TRUNCATE)", (), attempt)[0][0]:
             raise Locked(
                 f"The ledger at {self.where} has been changed as asked, but its -wal file still holds the old data, "
@@ -277,7 +279,7 @@ class SQLiteStore(ForkAware):
         migrated = migration.migrate(database, now, progress, dry_run=dry_run)
         connection.execute("COMMIT")
         if not dry_run:
-            _wipe_free_pages(connection)
+            wipe_free_pages(connection)
         return migrated
 
     def _explain(self, error: Exception) -> LedgerError:
@@ -309,14 +311,6 @@ def _set_pragmas(connection: sqlite3.Connection) -> None:
     # Without fullfsync, macOS leaves a sync in the drive's cache. Without secure_delete, what is pruned stays on disk.
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
         _execute(connection, f"PRAGMA {pragma}")
-
-
-def _wipe_free_pages(connection: sqlite3.Connection) -> None:
-    """Format 1 left what it pruned in them. A VACUUM can renumber rows, so a file with other tables gets none."""
-    with contextlib.suppress(sqlite3.OperationalError):  # it is busy, or the disk is full. The ledger is whole.
-        if not _execute(connection, "SELECT 1 FROM sqlite_master WHERE tbl_name NOT GLOB 'guardednodes_*'"):
-            connection.execute("VACUUM")
-        _execute(connection, "PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _commit(commits: Sequence[Commit], connection: Connection) -> list[Outcome]:

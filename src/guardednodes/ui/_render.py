@@ -63,7 +63,7 @@ def _brief(value: Any) -> str:
         return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, default=str)
 
     data = as_data(value)
-    text = " · ".join(f"{name} {spelt(it)}" for name, it in data.items()) if isinstance(data, dict) else spelt(data)
+    text = " · ".join(f"{name}: {spelt(it)}" for name, it in data.items()) if isinstance(data, dict) else spelt(data)
     return text if len(text) <= 160 else f"{text[:159]}…"
 
 

@@ -111,9 +111,9 @@ def entry(request: Request) -> Response:
 
 
 def erasure(request: Request) -> Response:
-    subject = subject_in(request.query_params)
-    preview = ledger_of(request).erase(**subject, dry_run=True)
-    return render(request, "erase", subject=subject, preview=preview, seen=token_of(preview))
+    ledger, subject = ledger_of(request), subject_in(request.query_params)
+    preview = ledger.erase(**subject, dry_run=True)
+    return render(request, "erase", subject=subject, preview=preview, seen=token_of(preview), pauses=_pauses(ledger))
 
 
 def subject_in(fields: Mapping[str, str]) -> dict[str, Any]:

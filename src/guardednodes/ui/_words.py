@@ -105,7 +105,7 @@ def _of_a_doubt(entry: Entry) -> Story:
         "In doubt",
         "doubt",
         f"It was started, and {how}. It may or may not have happened. {entry.alert or ''}".strip(),
-        "Its job waits, and that does no harm. A wrong answer would: it would then be done twice, or never.",
+        "Its job waits until you answer. After a wrong answer, it would be done twice, or never.",
         f"{first} in the system that it calls, for the key below, or for its request just after it was first sent. "
         "Then say what you found. If you can't tell, leave it.",
     )
