@@ -26,6 +26,7 @@ from langgraph.graph.state import CompiledStateGraph
 from guardednodes import (
     Applied,
     EffectInDoubt,
+    EffectPaused,
     EffectRunning,
     Entry,
     Flag,
@@ -126,7 +127,7 @@ app.conf.update(
 @app.task(
     name="shop.fulfil",
     # After a lost reply, the retry finds a doubt. It settles it or raises EffectInDoubt, and never sends blindly.
-    autoretry_for=(EffectRunning, LedgerError, psycopg.OperationalError, httpx.HTTPError),
+    autoretry_for=(EffectRunning, EffectPaused, LedgerError, psycopg.OperationalError, httpx.HTTPError),
     max_retries=None,
     retry_backoff=True,
     retry_backoff_max=60,  # below the visibility timeout, or Redis would deliver a waiting retry again

@@ -8,9 +8,9 @@ from celery_shop import blocks
 from langgraph.checkpoint.memory import InMemorySaver
 from support import ROOT
 from support.modes import thread
-from support.shop import chain, charge_node
+from support.shop import ORDER, chain, charge_node
 
-from guardednodes import Applied, EffectInDoubt, SQLiteLedger
+from guardednodes import Applied, EffectInDoubt, SQLiteLedger, from_context
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +28,17 @@ def test_the_practice_doubt_is_settled(run):
     for command in commands:
         assert run(*shlex.split(command.removeprefix("guardednodes "))) == 0, run.err
     assert run.out == "Nothing needs attention.\n"
+
+
+def test_a_customer_is_found_and_erased(run, far):
+    with SQLiteLedger("effects.db", owner=from_context("user")) as ledger:
+        chain(charge_node(far, ledger, request="amount")).invoke(ORDER, {"configurable": {"user": "ann"}})
+        (script,), said = blocks("runbook.md", "sh", "Stop it, find a customer, erase them"), []
+        for command in script.splitlines():
+            assert run(*shlex.split(command, comments=True)[1:]) == 0, run.err
+            said.append(run.out)
+        assert "the prices are wrong" in said[1] and '{"amount": 5}' in said[3]
+        assert ([entry.erased for entry in ledger.entries()], ledger.pauses()) == ([True], [])
 
 
 IN_TABLES = re.findall(r"`guardednodes (\w+ ID [^`]*)`", (ROOT / "docs/runbook.md").read_text())

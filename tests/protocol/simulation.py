@@ -12,7 +12,7 @@ from .agents import Agent
 from .books import memory_ledger
 from .calls import CallsJob, shell
 from .jobs import Shop, TurnJob, chain, plan_job
-from .operators import dismiss, give_results, person, prune, redo, sweep
+from .operators import dismiss, erase, give_results, person, prune_with_marks, redo, sweep
 from .points import checking
 from .recovery import recover
 from .scenarios import parallel_plan, shipped_plan, undoable_plan
@@ -120,7 +120,8 @@ class Simulated(NamedTuple):
 def _build(troupe, far):
     shop = Shop(memory_ledger(), far)
     jobs, effects = troupe(shop), "".join(shop.guards)
-    operators = [person(shop), person(shop, bare=True), sweep(shop), dismiss(shop), prune(shop), give_results(shop)]
+    operators = [person(shop), person(shop, bare=True), sweep(shop), dismiss(shop), give_results(shop)]
+    operators += [prune_with_marks(shop), erase(shop)]
     return shop, jobs, operators if troupe in (turns, counted_calls) else [*operators, redo(shop, effects)]
 
 
