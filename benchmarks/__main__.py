@@ -19,13 +19,26 @@ from . import chart, measures
 from .agents import agents
 from .crowd import crowd
 from .migration import migration
+from .on_call import on_call
 from .profile import profile
 from .scale import scale
 from .timing import Effort, table
 from .transactions import transactions
 
 DOCS = Path(__file__).parents[1] / "docs"
-SECTIONS = ("calls", "crowd", "transactions", "steps", "agents", "profile", "scale", "migration", "plans", "import")
+SECTIONS = (
+    "calls",
+    "crowd",
+    "transactions",
+    "steps",
+    "agents",
+    "profile",
+    "scale",
+    "on-call",
+    "migration",
+    "plans",
+    "import",
+)
 
 
 def hardware(url: str) -> str:
@@ -70,6 +83,7 @@ def main() -> None:
             "plans": lambda: measures.plans(folder, effort),
             "import": lambda: measures.imports(folder, effort),
             "scale": lambda: scale(folder, url, effort),
+            "on-call": lambda: on_call(folder, url, effort),
             "migration": lambda: migration(folder, url, effort),
         }
         for section in (name for name in sections if name in args.only):

@@ -11,18 +11,21 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import psycopg
 
-from guardednodes import guarded_node, idempotency_key, open_ledger
+from guardednodes import LedgerError, guarded_node, idempotency_key, open_ledger
+from guardednodes._model import search
 
 from .arms import BATCH, Setting, effect, effects, orders
 from .measures import Section, settings
 from .timing import Effort, Verdict, at_most, interleave, table
 
 OPEN = 100  # entries, for `check` to find
+EACH_OWNER = 10  # entries
 COMMANDS = {"list": ["list"], "check": ["check"], "prune": ["prune", "--older-than", "1h"]}
 # The kernel's own high-water mark. getrusage would include this process, from before the exec.
 MEASURED = """
@@ -35,54 +38,62 @@ sys.exit(status)
 
 
 def fill(location: str, schema: str | None, name: str, id: str, size: int) -> None:
-    """Copy the entry with this id until the table has so many, each a day old, under a key and a thread of its own."""
-    db: Any = psycopg.connect(location) if schema else sqlite3.connect(location)
-    entries = f"{schema}.{name}" if schema else name
-    with contextlib.closing(db):
-        cursor = db.execute(f"SELECT * FROM {entries} WHERE id = '{id}'")
-        model = dict(zip([column[0] for column in cursor.description], cursor.fetchone(), strict=True))
-        model.pop("seq", None)
-        names = ", ".join(f'"{name}"' for name in model)
+    """Copy the entry with this id until the table has so many, each a day old, under a key and a thread of its own.
 
-        def rows() -> Iterator[list[Any]]:
-            for number in range(db_size, size):
-                key, at = idempotency_key("bench.charge", number), model["updated_at"] - 86400 + number / 1000
-                row = {**model, "thread_id": f"thread {number}", "created_at": at, "updated_at": at}
-                yield [it.replace(id, key) if type(it) is str else it for it in row.values()]
+    In the present format each also gets its key's part, the mark that finds it by that, and an owner.
+    """
+    db: Any = psycopg.connect(location, autocommit=True) if schema else sqlite3.connect(location)
+    prefix = f"{schema}." if schema else ""
 
-        (db_size,) = db.execute(f"SELECT count(*) FROM {entries}").fetchone()
+    def insert(table: str, rows: Iterator[dict[str, Any]]) -> None:
+        first = next(rows)
+        names, values = ", ".join(f'"{it}"' for it in first), (list(row.values()) for row in chain([first], rows))
         if schema:
-            with db.cursor().copy(f"COPY {entries} ({names}) FROM STDIN") as copy:
-                for row in rows():
+            with db.cursor().copy(f"COPY {prefix}{table} ({names}) FROM STDIN") as copy:
+                for row in values:
                     copy.write_row(row)
-            db.commit()
-            db.autocommit = True
-            db.execute(f"VACUUM ANALYZE {entries}")
+            db.execute(f"VACUUM ANALYZE {prefix}{table}")
             db.execute("CHECKPOINT")
         else:
             db.execute("PRAGMA cache_size = -200000")
-            db.executemany(f"INSERT INTO {entries} ({names}) VALUES ({', '.join('?' * len(model))})", rows())
+            db.executemany(f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * len(first))})", values)
             db.commit()
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def place(number: int) -> search.Place:
+        return search.Place(model["updated_at"] - 86400 + number / 1000, idempotency_key("bench.charge", number))
+
+    def entry(number: int) -> dict[str, Any]:
+        at, key = place(number)
+        row = {**model, "thread_id": f"thread {number}", "created_at": at, "updated_at": at}
+        if "owner" in row:
+            row |= {"owner": f"owner {number // EACH_OWNER}", "fields": row["fields"].replace('"0\\"', f'"{number}\\"')}
+        return {column: it.replace(id, key) if type(it) is str else it for column, it in row.items()}
+
+    def mark(number: int) -> dict[str, Any]:
+        return {"id": search.id_at(search.start_of("key", str(number)), place(number)), "value": "", "updated_at": 0}
+
+    with contextlib.closing(db):
+        cursor = db.execute(f"SELECT * FROM {prefix}{name} WHERE id = '{id}'")
+        model = dict(zip([column[0] for column in cursor.description], cursor.fetchone(), strict=True))
+        model.pop("seq", None)
+        numbers = range(db.execute(f"SELECT count(*) FROM {prefix}{name}").fetchone()[0], size)
+        insert(name, map(entry, numbers))
+        if "owner" in model:
+            insert("guardednodes_marks_v2", map(mark, numbers))
 
 
 class Filled:
     """A ledger with this many settled entries, each a copy of a real one."""
 
-    def __init__(self, setting: Setting, size: int) -> None:
+    def __init__(self, setting: Setting, size: int, name: str = "scale") -> None:
         self.size, self._setting = size, setting
-        self._where = [setting.location(f"scale-{size}"), *(["--schema", f"s{size}"] if setting.url else [])]
-        ledger = setting.stack.enter_context(open_ledger(self._where[0], schema=f"s{size}" if setting.url else None))
-        self._ledger = ledger
-        self.node = guarded_node(effect, name="bench.charge", key="order_id", request=(), ledger=ledger)
+        location, schema = setting.location(f"{name}-{size}"), f"{name}{size}" if setting.url else None
+        self._where = [location, *(["--schema", schema] if schema else [])]
+        self.ledger = setting.stack.enter_context(open_ledger(location, schema=schema))
+        self.node = guarded_node(effect, name="bench.charge", key="order_id", request=(), ledger=self.ledger)
         self.node({"order_id": 0})
-        fill(
-            self._where[0],
-            f"s{size}" if setting.url else None,
-            "guardednodes_entries_v2",
-            idempotency_key("bench.charge", 0),
-            size,
-        )
+        fill(location, schema, "guardednodes_entries_v2", idempotency_key("bench.charge", 0), size)
 
     def calls(self) -> tuple[float, float]:
         """The replays are of old entries from anywhere in the ledger."""
@@ -93,14 +104,14 @@ class Filled:
         return first, replay
 
     def leave_doubts(self) -> None:
-        node = guarded_node(lambda state: 1 / 0, name="bench.doubt", key="order_id", request=(), ledger=self._ledger)
+        node = guarded_node(lambda state: 1 / 0, name="bench.doubt", key="order_id", request=(), ledger=self.ledger)
         for number in range(OPEN):
             with contextlib.suppress(ZeroDivisionError):
                 node({"order_id": number})
 
     def check(self) -> list[float]:
         began = time.perf_counter()
-        if len(list(self._ledger.check())) != OPEN:
+        if len(list(self.ledger.check())) != OPEN:
             raise RuntimeError("check missed a doubt")
         return [time.perf_counter() - began]
 
@@ -110,7 +121,10 @@ class Filled:
         began, slowest = time.perf_counter(), 0.0
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
             while process.poll() is None:
-                slowest = max(slowest, self._setting.each(self.node, [{"order_id": uuid.uuid4()}]))
+                called = time.perf_counter()
+                with contextlib.suppress(*[LedgerError] * (args[0] == "erase")):  # which can lock SQLite for long
+                    self.node({"order_id": uuid.uuid4()})
+                slowest = max(slowest, time.perf_counter() - called)
                 time.sleep(0.02)
             said = process.communicate()[1]
         if process.returncode != (args == COMMANDS["check"]):  # which finds the doubts

@@ -1,6 +1,7 @@
 """The page as `guardednodes ui` serves it, and headless Chromium to look at it."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
@@ -28,4 +29,4 @@ def chromium():
         missing("Chromium is not installed.")
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost", "--no-proxy-server"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=offline)
+        yield playwright.chromium.launch(executable_path=path, args=offline, chromium_sandbox=os.geteuid() != 0)
