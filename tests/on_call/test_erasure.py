@@ -4,6 +4,8 @@ import contextlib
 import random
 import sqlite3
 import subprocess
+import time
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -13,15 +15,17 @@ from langgraph.checkpoint.memory import InMemorySaver
 from support import postgres
 from support.chat import Chat, script
 from support.modes import Mode, attempt
-from support.shop import NOW, chain
+from support.shop import NOW, ORDER, chain, charge_node, only
 
 from guardednodes import (
     PER_TURN,
     Applied,
     GuardConfigError,
+    Isolated,
     LedgerError,
     NotApplied,
     Reversible,
+    commit_node,
     from_context,
     guarded_function,
     guarded_node,
@@ -141,8 +145,7 @@ def test_nothing_of_an_owner_is_left_and_a_late_redelivery_sends_nothing(shop, o
     assert (b"zelda" in stored(opener), list(ledger.check())) == (False, [])
     for call in shop.calls("zelda", "sh", "pay", "book", "task"):
         shop.chat.saver.delete_thread("zelda's chat")
-        with pytest.raises(LedgerError, match="its result was erased"):
-            shop.chat.say(call, id="m1", config=on("zelda's chat", "zelda"))
+        assert "its result was erased" in shop.chat.say(call, id="m1", config=on("zelda's chat", "zelda"))[-1].text
     assert far.effects == effects
 
 
@@ -277,3 +280,86 @@ def test_what_a_programs_own_sqlite_connection_wrote_is_erased_too(opener, ledge
 def test_it_needs_exactly_one_subject(asked, ledger):
     with pytest.raises(GuardConfigError):
         ledger.erase(**asked)
+
+
+def test_reconcile_still_finds_an_erased_effect_that_landed_after_a_person_said_that_it_had_not(far, ledger):
+    def look(entry):
+        return Applied("found") if entry.parts == (entry.request["order"],) == tuple(far.effects) else NotApplied()
+
+    options = {"name": "pay", "key": "order", "ledger": ledger, "reconcile": look, "in_flight_for": NOW}
+    pay = guarded_function(lambda order: far.send(order), **options)
+    far.before.append(TimeoutError())
+    attempt(pay, "A")
+    ledger.erase(id=ledger.resolve(only(ledger), NotApplied()).id)
+    far.send("A")
+    assert (pay("A"), far.effects) == ("found", ["A"])
+
+
+def test_a_stage_is_left_until_it_has_been_promoted(far, ledger):
+    node = charge_node(far, ledger, recovery=Isolated(lambda entry: far.send(entry.parts) and None, print))
+    chain(node).invoke(ORDER, on("t", "zelda"))
+    assert ledger.erase(owner="zelda") == ([], [only(ledger)])
+    chain(commit_node(node)).invoke(ORDER, on("t", "zelda"))
+    assert (len(ledger.erase(owner="zelda").erased), far.effects) == (2, ["A", ["A"]])
+
+
+def test_an_effect_that_has_expired_stays_so(far, ledger):
+    graph = chain(charge_node(far, ledger, expires_after=timedelta(seconds=0.3)))
+    graph.invoke(ORDER, on("t", "zelda"))
+    time.sleep(0.3)
+    ledger.erase(owner="zelda")
+    graph.invoke(ORDER, on("u", "quinn"))
+    assert far.effects == ["A", "A"]
+
+
+def test_another_owners_verdict_keeps_its_reason(shop, opener, far, ledger):
+    far.after.append(TimeoutError("the bank was slow"))
+    shop.order("shared", "quinn's thread", "quinn"), shop.order("shared", "zelda's thread", "zelda")
+    ledger.resolve(only(ledger), Applied({"receipt": "r"}), reason="ticket 9")
+    recover(shop.graph)
+    history = only(ledger).history
+    ledger.erase(owner="zelda")
+    assert (only(ledger).history, b"zelda" in stored(opener)) == (history, False)
+
+
+@pytest.mark.parametrize("thread", [None, "group"])
+def test_an_owners_failed_try_is_erased_from_an_entry_that_another_has_taken_over(thread, shop, opener, far, ledger):
+    far.before.append(LookupError("zelda has no money"))
+    for user in ("zelda", "quinn"):
+        attempt(chain(shop.charge).invoke, ORDER, on(thread, user))
+    ledger.erase(owner="zelda")
+    assert (only(ledger).owner, b"zelda" in stored(opener)) == ("quinn", False)
+
+
+def test_an_entry_keeps_its_owner_when_its_thread_is_resumed_with_none(shop, far, ledger):
+    far.before.append(LookupError())
+    shop.order("A", "t", "zelda")
+    shop.graph.invoke(None, on("t", None))
+    assert (only(ledger).status, only(ledger).owner) == ("done", "zelda")
+
+
+@pytest.mark.parametrize("options", [{}, {"owner": from_context("user")}])
+def test_a_thread_takes_its_own_calls_from_a_sub_agent_that_has_a_thread_of_its_own(options, opener, far):
+    chat = Chat(far, ledger := opener(**options), Mode("sync"))
+
+    def task(command: str):
+        return helper.invoke({"messages": script(command)}, on("helper", "ann"))["messages"][-1].text
+
+    helper = create_agent(chat.model, [chat.shell()], middleware=[GuardMiddleware(ledger=ledger)])
+    chat.agent([chat.tool(task)], unguarded=["task"])
+    for name in ("zelda", "quinn"):
+        chat.say(("task", {"command": name}), config=on(f"{name}'s", "ann"))
+    ledger.erase(thread_id="zelda's")
+    assert ([it.erased for it in ledger.entries()], b"zelda" in stored(opener)) == ([True, False], False)
+
+
+@pytest.mark.parametrize("key", [{}, {"key": PER_TURN}])
+def test_a_chat_that_goes_on_is_told_once_of_an_erased_result_and_can_then_ask_afresh(key, chat, far, ledger):
+    chat.agent(tools={"sh": key} if key else None)
+    far.after.append(TimeoutError())
+    chat.say("pay", config=on("t", "zelda"))
+    ledger.resolve(only(ledger), Applied("ok"))
+    ledger.erase(owner="zelda")
+    assert "its result was erased" in chat.say("pay", config=on("t", "zelda"))[-1].text and far.effects == ["pay"]
+    chat.say("pay", config=on("t", "zelda"))
+    assert far.effects == ["pay", "pay"]

@@ -14,15 +14,19 @@ from support.shop import DAY, ORDER, RETRY, Order, chain, charge_node
 from support.stopped import outcomes, stopped
 
 from guardednodes import (
+    PER_TURN,
     EffectPaused,
     GuardConfigError,
+    Isolated,
     LedgerError,
     Plan,
     Reversible,
     RolledBack,
+    commit_node,
     guarded_function,
     guarded_node,
     recover,
+    rollback_node,
     undo_tool,
 )
 from guardednodes._drivers import run as drivers
@@ -254,3 +258,34 @@ def test_a_name_that_is_none_does_not_mean_everything(name, ledger):
     with pytest.raises(GuardConfigError, match="Leave it out"):
         ledger.pause(name)
     assert ledger.pauses() == []
+
+
+def test_a_promote_stops_with_its_effect(far, ledger):
+    node = charge_node(far, ledger, recovery=Isolated(lambda entry: far.send("promoted") and None, print))
+    chain(node).invoke(ORDER)
+    ledger.pause("shop.charge")
+    graph = chain(commit_node(node), checkpointer=InMemorySaver())
+    assert isinstance(attempt(graph.invoke, ORDER, thread()), EffectPaused)
+    assert (outcomes(recover(graph)), far.effects) == ({"t": "waiting"}, ["A"])
+    ledger.unpause("shop.charge")
+    assert (outcomes(recover(graph)), far.effects) == ({"t": "resumed"}, ["A", "promoted"])
+
+
+def test_a_paused_thread_stays_listed_when_another_rolls_its_key_back(orders, ledger):
+    node = orders.charge(recovery=Reversible(print))
+    ledger.pause("shop.charge")
+    orders.run(orders.graph(node))
+    assert orders.run(orders.graph(rollback_node(node)), on=thread("other"))["order_id"] == "A"
+    assert stopped(ledger) == ["A"]
+
+
+@pytest.mark.parametrize("key", [{}, {"key": PER_TURN}])
+def test_a_request_that_is_made_again_after_a_pause_is_not_repeated_by_its_first_turn(key, chat, far, ledger):
+    chat.agent(tools={"sh": key} if key else None)
+    ledger.pause()
+    chat.say("pay", id="m1")
+    ledger.unpause()
+    chat.say("pay", id="m2")
+    chat.saver.delete_thread("t")
+    chat.say("pay", id="m1")
+    assert far.effects == ["pay"]

@@ -85,3 +85,20 @@ def test_a_doubt_that_was_settled_and_pruned_still_holds_other_words_in_its_turn
     chat.saver.delete_thread("t")
     chat.say("pay, please", id="m1")
     assert far.effects == ["pay"]
+
+
+@pytest.mark.parametrize("mode", ["sync"], indirect=True)
+@pytest.mark.parametrize("first", ["prune", "erase"])
+def test_an_older_call_that_has_been_tidied_does_not_pass_for_the_latest(first, chat, far, ledger):
+    def task(command: str):
+        return helper.invoke({"messages": script("one", "two")})["messages"][-1].text
+
+    helper = create_agent(chat.model, [chat.shell()], middleware=[GuardMiddleware(ledger=ledger)])
+    chat.agent([chat.tool(task), chat.shell()], StopsOnce(after=2), unguarded=["task"])
+    far.after += [None, TimeoutError()]
+    chat.say(("task", {"command": "old"}))
+    with pytest.raises(InterruptedError):
+        chat.say("pay")
+    ledger.prune(NOW) if first == "prune" else ledger.erase(id=next(ledger.entries()).id)
+    ledger.prune(NOW)
+    assert "It was done" in chat.say()[-1].text

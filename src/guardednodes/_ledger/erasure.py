@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from .._drivers.run import drive
 from .._model import search
 from .._model.changes import Mark, StoredMark
-from .._model.predicates import OF_TOOLS, UNDOABLE, is_open
+from .._model.predicates import UNDOABLE, is_open
 from .._model.record import Record, follow_up, reversal
 from .._protocol import pruning, tidying
 from .._protocol.ops import Read
@@ -48,14 +48,19 @@ class _Erasure:
         self._find()
         who = {field: _without(text, {*self._names, *self._threads}) for field, text in who.items()}
         own = {thread for thread in self._threads if thread == self._subject.thread or self._is_only_theirs(thread)}
-        visited = [id for thread in sorted(own) for id in self._leave_others_entries(thread)]
+        if self._subject.id:  # which is no reason to change another entry
+            own = {thread for thread in own if not self._others_touched_by(search.start_of("thread", thread))}
+        visited = [id for it in sorted(own) for id in self._leave_others_entries(search.start_of("thread", it), it)]
+        taken_over = [search.start_of("owner", self._subject.owner)] if self._subject.owner else []
+        visited += [id for start in taken_over for id in self._leave_others_entries(start, None)]
         erased = self._erase_entries(who, dry_run=True)
         if not self._dry_run:
             for thread in sorted(self._threads | self._visitors):
                 while not self._erase_marks(thread, set(erased), visited, is_own=thread in own):
                     pass
             if self._subject.owner and not visited:
-                self._drop(self._marks(Index("id", search.threads_of(self._subject.owner))))
+                for start in (*taken_over, search.threads_of(self._subject.owner)):
+                    self._drop(self._marks(Index("id", start)))
             erased = self._erase_entries(who, dry_run=False)
             self._backend.gateway.wipe()
         return erased, list(dict.fromkeys([*sorted(self._ids.keys() - erased), *visited]))
@@ -72,10 +77,10 @@ class _Erasure:
             self._threads |= {it.thread for it in self._marks(Index("id", search.threads_of(owner))) if it.thread}
 
     def _of_sub_agents(self, thread: str) -> Iterator[Record]:
-        """One with a thread of its own has its caller's for an owner. But a user may have the same id as a thread."""
-        if not self._backend.gateway.scan_marks(Index("id", search.threads_of(thread)), None, 1):
-            found = self._records(self._ids_by(Index("owner", thread)))
-            yield from (record for record in found if record.thread_id and record.kind in OF_TOOLS)
+        """Those that they made on threads of their own, and did not merely replay."""
+        start = search.made_for(thread)
+        made_on = {mark.id.removeprefix(start): mark.value for mark in self._marks(Index("id", start))}
+        return (it for it in self._records(made_on) if search.digest(it.thread_id or "") == made_on[it.id])
 
     def _take(self, records: Iterable[Record]) -> None:
         follow_ups: list[str] = []
@@ -93,14 +98,17 @@ class _Erasure:
         """In a thread that is shared, such as a group's chat, only the labels of their own entries go."""
         return all(id in self._ids for id in self._ids_by(Index("thread", thread)))
 
-    def _leave_others_entries(self, thread: str) -> list[str]:
-        """Gives those that this thread has stopped on or tried, and that are still open."""
-        marks = self._marks(Index("id", search.start_of("thread", thread)))
-        ids = [search.place_in(mark.id).id for mark in marks if mark.value == search.TOUCHED]
-        others = [id for id in ids if id not in self._ids]
+    def _others_touched_by(self, start: str) -> list[str]:
+        """The entries of others that a thread or an owner has stopped on or tried."""
+        ids = [search.place_in(it.id).id for it in self._marks(Index("id", start)) if it.value == search.TOUCHED]
+        return [id for id in ids if id not in self._ids]
+
+    def _leave_others_entries(self, start: str, thread: str | None) -> list[str]:
+        """Gives those that are still open."""
+        others = self._others_touched_by(start)
         if self._dry_run:
             return [record.id for record in self._records(others) if is_open(record)]
-        return [id for id in others if not drive(pruning.erase_visitor(id), self._backend)]
+        return [id for id in others if not drive(pruning.erase_visitor(id, thread), self._backend)]
 
     def _erase_entries(self, who: dict[str, Any], *, dry_run: bool) -> list[str]:
         pages = (pruning.erase(ids, who, dry_run=dry_run) for ids in scans.batches(self._ids))

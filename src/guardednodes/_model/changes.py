@@ -125,7 +125,7 @@ def carry_out(change: Change, now: float, version: int, **more: Any) -> Record |
         status, attempt = fields.get("status", old.status), fields.get("attempts", old.attempts)
         line = {"at": round(now, 6), "event": events[0], "status": status, "attempt": attempt, **(details or {})}
         history = f"{fields.get('history', old.history)}{to_json(line)}\n"
-        more.update(updated_at=now, history=history, revision=old.revision + 1)
+        more.update(updated_at=fields.get("updated_at", now), history=history, revision=old.revision + 1)
     if not old.version:
         more.update(version=version, created_at=now)
     elif more.keys() != {"lease_until"}:

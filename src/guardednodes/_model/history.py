@@ -64,10 +64,14 @@ def with_pages(record: Record, pages: Iterable[str]) -> Record:
     return record._replace(history=_text([first, note, *heapq.merge(paged, lines, key=_time)]))
 
 
-def without_words(text: str) -> str:
-    """These lines, with nothing that a thread or a person could have put in them."""
-    lines = map(json.loads, text.splitlines())
-    return _text({name: value for name, value in line.items() if name not in _WORDS} for line in lines)
+def without_words(text: str, thread: str | None, before_attempt: int) -> str:
+    """With nothing that a person or a run could have put in the lines of those attempts, or in those of the thread."""
+
+    def kept(line: Line) -> Line:
+        is_theirs = line["attempt"] < before_attempt or thread in [line.get("thread", ""), *line.get("threads", ())]
+        return {name: value for name, value in line.items() if not (is_theirs and name in _WORDS)}
+
+    return _text(map(kept, map(json.loads, text.splitlines())))
 
 
 def _time(line: Line) -> float:

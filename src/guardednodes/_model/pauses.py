@@ -26,5 +26,6 @@ def pauses_in(text: str) -> list[Pause]:
 
 
 def pause_of(name: str, text: str) -> Pause | None:
-    """The one that stops this effect. An undo has a name of its own."""
-    return next((pause for pause in pauses_in(text) if pause.name in (None, name)), None) if text else None
+    """The one that stops this effect. An undo stops only under its own name, but a promote is part of its effect."""
+    names = None, name, name.removesuffix(":promote")
+    return next((pause for pause in pauses_in(text) if pause.name in names), None) if text else None

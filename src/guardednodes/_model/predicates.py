@@ -120,7 +120,8 @@ def is_prunable(record: Record, parent: Record | None) -> bool:
 
 def is_erasable(record: Record, parent: Record | None) -> bool:
     """Unlike pruning, erasure takes an effect that could still be undone, which it then can't be."""
-    return not (is_open(record) or (parent is not None and parent.decision in UNFINISHED))
+    may_be_promoted = record.status == "done" and not record.decision and record.kind == "isolated"
+    return not (is_open(record) or may_be_promoted or (parent is not None and parent.decision in UNFINISHED))
 
 
 def opened_at(record: Record) -> float:

@@ -31,7 +31,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:20]
 
 
-def start_of(what: Literal["key", "thread"], text: str) -> str:
+def start_of(what: Literal["key", "thread", "owner"], text: str) -> str:
     return f"{FIND}{digest(f'{what} {text}')}/"
 
 
@@ -53,6 +53,15 @@ def owners_mark(owner: str, thread: str) -> Mark:
     return Mark(threads_of(owner) + digest(thread), "", thread)
 
 
+def made_for(thread: str) -> str:
+    """The start of the marks of the entries that this thread's sub-agents have visited on threads of their own."""
+    return f"inside/{digest(thread)}/"
+
+
+def sub_agents_mark(thread: str, own_thread: str, id: str) -> Mark:
+    return Mark(made_for(thread) + id, digest(own_thread))
+
+
 def visitors_mark(record: Record, thread: str, how: str) -> Mark:
     return Mark(f"{id_at(start_of('thread', thread), record)}/{how}", how, thread)
 
@@ -71,6 +80,8 @@ def marks_after(old: Record, new: Record | None) -> list[Mark]:
         return marks
     if new.key != old.key:
         marks.append(keys_mark(new, new.key))
+    if old.owner not in (None, new.owner):
+        marks.append(Mark(f"{id_at(start_of('owner', old.owner or ''), new)}/{TOUCHED}", TOUCHED))
     known = threads_in(old) - {old.thread_id}
     others = (threads_in(old) | threads_in(new)) - known - {new.thread_id}
     return [*marks, *(visitors_mark(new, thread, TOUCHED) for thread in sorted(others))]

@@ -59,7 +59,7 @@ def intent(visit: Visit, record: Record, now: float, snapshot: bytes | None, req
         attempts=record.attempts + 1,
         repeats=record.repeats + (is_repeat or record.may_repeat),
         thread_id=visit.thread_id,
-        owner=visit.owner,
+        owner=visit.owner or (record.owner if visit.thread_id and visit.thread_id == record.thread_id else None),
         fingerprint=visit.fingerprint,
         error=None,
         doubts=0,

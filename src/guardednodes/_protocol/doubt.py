@@ -17,6 +17,7 @@ from .lapse import NOTICED, give_up, waiting
 from .ops import GO_ON, LOOK_AGAIN, Next, Seen, Sleep, Steps, Write, call, report
 from .policy import Visit
 from .questions import about_doubt
+from .requests import stored_request
 
 RECONCILE = "reconcile"  # the `by` of a verdict that no person gave
 _ANSWERS_KEPT = 8
@@ -123,10 +124,20 @@ class _Watched(Entry):
         return super().__getattribute__(name)
 
 
+def _as_before_erasure(visit: Visit, record: Record) -> Record:
+    """A visit with the same request has it all."""
+    whose = record._replace(thread_id=visit.thread_id, owner=visit.owner)
+    return whose._replace(parts=visit.blank().parts, request=stored_request(visit))
+
+
 def _look_up(visit: Visit, record: Record) -> Steps[Applied | NotApplied | None]:
     if visit.policy.reconcile is None:
         return None
-    entry, visit.no_verdict = visit.entry(record), None
+    visit.no_verdict = None
+    if record.erased and not (visit.parts and visit.fingerprint == record.fingerprint):
+        visit.no_verdict = "what reconcile would look for has been erased"
+        return None
+    entry = visit.entry(_as_before_erasure(visit, record) if record.erased else record)
     if SENDS.read(record) == "keyless":
         entry = _Watched(**vars(entry))
     try:

@@ -81,6 +81,7 @@ class Visit:
     owner: str | None = None  # whose it is, where that is not its thread
     is_for_model: bool = False  # a model has made this call, and may be shown its errors
     call_label: str | None = None  # the tool and its arguments, for that model
+    if_erased: Callable[[str], Any] | None = None  # makes a result of the news, for a caller that can go on from it
     own_threads: Collection[str] | None = None  # if it may see only what they or its owner have made
     resumed: Resumed | None = None
     injected: Collection[str] = ()  # arguments that are no part of a request

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from .._model import history
@@ -32,7 +33,8 @@ def erase(ids: Sequence[str], who: dict[str, Any], *, dry_run: bool = False) -> 
     """Erase those of these entries that nobody has yet to finish. Gives their ids."""
 
     def erased(record: Record) -> Change:
-        return move(record, Event.ERASED, details=who, parts="[]", thread_id=None, owner=None, **_DROPPED)
+        nobodys = {"parts": "[]", "thread_id": None, "owner": None, **_DROPPED}
+        return move(record, Event.ERASED, details=who, updated_at=record.updated_at, **nobodys)  # or it expires later
 
     return _strip("erase", ids, is_erasable, erased, dry_run=dry_run)
 
@@ -65,14 +67,19 @@ def _strip(
     return done
 
 
-def erase_visitor(id: str) -> Steps[bool]:
-    """Take out of somebody else's entry what a thread may have left there. Gives False if that entry is open."""
+def erase_visitor(id: str, thread: str | None) -> Steps[bool]:
+    """Take out of somebody else's entry what this thread, or an earlier owner, has left. Gives False if it is open.
+
+    An entry knows only who made its last attempt, so what is said of the earlier ones goes too.
+    """
     while True:
         seen: Seen = yield Read([id], payloads=False)
         if (record := seen.records.get(id)) is None or is_open(record):
             return record is None
         pages: Seen = yield Read(marks=history.page_ids(record))
-        marks = [Mark(page, history.without_words(text)) for page, text in pages.marks.items()]
-        fields = {"history": history.without_words(record.history), "error": None, "holder_at": None, "stops": ()}
+        made_last = record.holder_at is not None and record.holder_at.thread == thread
+        strip = partial(history.without_words, thread=thread, before_attempt=record.attempts + made_last)
+        marks = [Mark(page, strip(text)) for page, text in pages.marks.items()]
+        fields = {"history": strip(record.history), "stops": (), **dict.fromkeys(["error", "holder_at"] * made_last)}
         if (yield Write("erase", [Change(record, fields)], marks=marks)):
             return True

@@ -22,7 +22,15 @@ from .._model.errors import (
     is_control_flow,
 )
 from .._model.machines import DECISION, Event
-from .._model.predicates import UNDOABLE, is_at_rest, is_claimed_by, is_committed, is_mirrored, needs_a_person
+from .._model.predicates import (
+    UNDOABLE,
+    is_at_rest,
+    is_claimed_by,
+    is_committed,
+    is_mirrored,
+    is_waited_on,
+    needs_a_person,
+)
 from .._model.record import Record, follow_up, reversal
 from .._model.text import summary
 from .attempt import last_copy_lands
@@ -244,7 +252,8 @@ def _close(targets: Sequence[Target], tokens: Tokens) -> Steps[Next]:
 
 def _closed(record: Record) -> Change:
     if record.decision != "mirroring":
-        return move(record, Event.REMOVED if record.status == "none" else Event.ROLLED_BACK, claim="")
+        is_blank = record.status == "none" and not is_waited_on(record)
+        return move(record, Event.REMOVED if is_blank else Event.ROLLED_BACK, claim="")
     if record.status == "done":
         return move(record, Event.MIRRORED, Event.OUTLIVED, claim="")
     event = Event.MIRRORED if record.status == "undone" else Event.CANCELLED

@@ -66,8 +66,10 @@ def prune_doubt_holds(marks: Sequence[StoredMark]) -> Steps[bool]:
 def prune_trails(marks: Sequence[StoredMark], before: float) -> Steps[bool]:
     """`marks` are all of one thread's. Only a call of its latest turn can still be owed a late reply."""
     trails = {mark: unanswered.trail_of(mark.value) for mark in marks}
-    latest = max(mark.updated_at for mark in marks)
-    last_turns = {it.turn for mark in marks if mark.updated_at == latest for it in trails[mark].values()}
+    # One that has been tidied bears the time of that, so it may be of the latest turn or of any before.
+    as_left = [it for it in marks if it.thread and not {_ERASED, _PRUNED} & {at.label for at in trails[it].values()}]
+    latest = max((mark.updated_at for mark in as_left), default=0.0)
+    last_turns = {it.turn for mark in marks if mark.updated_at >= latest for it in trails[mark].values()}
     old = {mark: trail for mark, trail in trails.items() if mark.updated_at < before}
     records = yield from _records([id for trail in old.values() for id in trail])
     bare = {id for id, record in records.items() if is_bare(record)}

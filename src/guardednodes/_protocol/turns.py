@@ -162,7 +162,10 @@ def _only_to_replay(turn: Turn, origin: str) -> Steps[str]:
 
 
 def _carries_over(turn: Turn, latest: Latest, find_reply: FindReply) -> Steps[bool]:
-    """Whether the latest entry has happened, or still may, and the model has not been told that it did."""
+    """Whether the model has not been told that the latest entry has happened, and no rollback has taken that back.
+
+    One that a pause or a refusal held back counts, since its own turn may yet be delivered again, and make it.
+    """
     id = turn.entry(latest.origin)
     seen: Seen = yield Read([id], [turn.told, turn.delivery, read_late(id)])
     if latest.turn == turn.id or (record := seen.records.get(id)) is None:
@@ -175,7 +178,9 @@ def _carries_over(turn: Turn, latest: Latest, find_reply: FindReply) -> Steps[bo
         is_told = reply is Reply.HEARD
     else:
         is_told = reply is not Reply.UNHEARD and (record.status == "done" or seen.marks.get(turn.told) == record.key)
-    return not is_told and (record.status == "done" or is_taken(record) or rests_on_word(record) or bool(record.strays))
+    is_held_back = record.status in ("none", "failed") and not record.decision
+    may_stand = record.status == "done" or is_taken(record) or rests_on_word(record) or bool(record.strays)
+    return not is_told and (may_stand or is_held_back)
 
 
 def note_success(turn: Turn, origin: str, key: str, call_id: str, delivery: Delivery | None) -> Steps[None]:

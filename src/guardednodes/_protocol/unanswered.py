@@ -15,7 +15,7 @@ from .._model.changes import Mark
 from .._model.keys import derive
 from .._model.predicates import has_other_request, is_anothers, rests_on_word
 from .._model.record import Record
-from .._model.search import digest
+from .._model.search import digest, sub_agents_mark
 from .._model.views import shown_status
 from .journal import replacing
 from .ops import Read, Seen, Steps, Write, report
@@ -48,15 +48,17 @@ class Trail:
     def __init__(self, thread: str, turn: str | None, labels: Mapping[tuple[str, str], str], visit: Visit) -> None:
         self._thread, self._id = thread, visit.id
         self._own = {_trail_id(thread, *call): _visited(visit, label, turn) for call, label in labels.items()}
-        self.marks = list(self._own)
+        self.marks, own_thread = list(self._own), visit.thread_id or thread
+        self._to_find = [sub_agents_mark(thread, own_thread, visit.id)] if own_thread != thread else []
 
     def missing(self, seen: Seen) -> list[Mark]:
         trails = ((id, _trail_in(seen, id)) for id in self.marks)
-        return [
+        marks = [
             replacing(seen, id, dict([*trail.items(), (self._id, self._own[id])][-_KEPT:]), self._thread)
             for id, trail in trails
             if self._id not in trail
         ]
+        return marks and [*marks, *self._to_find]
 
 
 def left_by(thread: str, message: str, calls: Collection[str]) -> Steps[dict[str, list[Left]]]:

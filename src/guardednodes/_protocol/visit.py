@@ -152,7 +152,11 @@ def _replay(visit: Visit, record: Record, seen: Seen) -> Steps[Outcome]:
     skip = state_has_update(visit, seen, record.key)
     if record.result is None and not visit.parent and (visit.needs_result_to_skip or not skip):
         if record.erased:  # to list the thread would put its id back
-            raise LedgerError(f"{visit.told_as} was already done, and was not repeated, but its result was erased.")
+            news = f"{visit.told_as} was already done, and was not repeated, but its result was erased."
+            if visit.if_erased is None:
+                raise LedgerError(news)
+            yield report("replayed", record)
+            return Outcome("replayed", visit.if_erased(news), record.key)
         why = "its result was pruned" if record.pruned else "its result could not be recorded"
         raise lacks_result(record, LedgerError, f"{visit.label} was already done, and was not repeated, but {why}.")
     result = visit.codec.decode(record.result, record)

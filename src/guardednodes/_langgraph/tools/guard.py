@@ -108,6 +108,7 @@ class ToolGuard(CallGuard, Answerer):
             visits.append(visit.id)
             visit.policy, visit.injected = dataclasses.replace(self.policy, to_store=to_store), call.injected
             visit.act, visit.act_is_async, visit.state = partial(self._act, body, call), is_async, supplied
+            visit.if_erased = self.shape.join if call.id and self.policy.on_doubt == "reply" else None
             return Faithful(visit, self.exact, self.shape.each_update, call.state_given(), call_id=call.id)
 
         try:
