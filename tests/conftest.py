@@ -2,7 +2,7 @@ import os
 import re
 
 import pytest
-from support import missing, new_ledger_on, postgres
+from support import missing, new_ledger_on, postgres, servers
 from support.far_end import FarEnd
 from support.frozen import Frozen
 from support.modes import Mode
@@ -77,6 +77,18 @@ def pgbouncer_url(postgres_url):
         missing("PgBouncer is not installed.")
     with postgres.pgbouncer(postgres_url) as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def mongodb_url():
+    with servers.mongodb() as (server,):
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    with servers.redis() as server:
+        yield server.url
 
 
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])

@@ -1,4 +1,4 @@
-"""The store's contract, on SQLite, on Postgres, behind PgBouncer, and in the checker's memory."""
+"""The store's contract, on each database, behind PgBouncer, and in the checker's memory."""
 
 import random
 from itertools import count, product
@@ -20,7 +20,7 @@ from guardednodes._protocol.ops import UNREAD
 versions = count(1)
 TRY = Try(30)
 STOP = Stop('é, "2"', "c", "t", "c", "t", since=1.5, is_reported=True)
-DATABASES = ["sqlite", "postgres", "pgbouncer"]
+DATABASES = ["sqlite", "postgres", "pgbouncer", "mongodb", "redis"]
 
 
 @pytest.fixture(params=["memory", *DATABASES])

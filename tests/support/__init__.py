@@ -15,7 +15,7 @@ def missing(reason):
 
 
 def new_ledger_on(database, request, folder):
-    """The arguments for `open_ledger`, on "sqlite", "postgres" or "pgbouncer"."""
+    """The arguments for `open_ledger`, on "sqlite", "postgres", "pgbouncer", "mongodb" or "redis"."""
     if database == "sqlite":
         return {"path_or_url": folder / "effects.db"}
     return {"path_or_url": request.getfixturevalue(f"{database}_url"), "schema": f"t{uuid.uuid4().hex}"}

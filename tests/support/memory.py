@@ -3,6 +3,7 @@
 from guardednodes._ledger.store import LARGE, Found, Head, Outcome
 from guardednodes._model.changes import StoredMark
 from guardednodes._model.predicates import is_bare, is_open
+from guardednodes._model.sizes import LARGEST
 from guardednodes._protocol.ops import UNREAD
 
 PAYLOADS = ("request", "result", "snapshot")
@@ -16,7 +17,7 @@ def _glance_at(record):
 class MemoryStore:
     """For one thread. Its clock stands at `now` until that is moved."""
 
-    where, concurrency = "memory", 1
+    where, concurrency, largest_payload = "memory", 1, LARGEST
 
     def __init__(self):
         self.records, self.marks, self.now = {}, {}, 1000.0

@@ -22,7 +22,8 @@ def ledger_in(args: Namespace, *, inert: bool = True) -> Ledger:
     if not (location := location_in(args)):
         raise GuardConfigError("Say which ledger, with --ledger PATH_OR_URL or GUARDEDNODES_LEDGER.")
     schema = schema_for(location, args.schema)
-    ledger = open_ledger(location, schema=schema, serde=InertSerializer() if inert else None, create=False)
+    serde = InertSerializer() if inert else None
+    ledger = open_ledger(location, schema=schema, serde=serde, create=False, assume_durable=args.assume_durable)
     ledger._lists_payloads = False
     return ledger
 

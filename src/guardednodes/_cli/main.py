@@ -147,7 +147,8 @@ def _parser() -> argparse.ArgumentParser:
         if takes_id:
             sub.add_argument("id", metavar="ID", help="an entry's id, or a unique start of it")
         sub.add_argument("--ledger", metavar="PATH_OR_URL", help="or set GUARDEDNODES_LEDGER")
-        sub.add_argument("--schema", help="the Postgres schema, if it is not public; or set GUARDEDNODES_SCHEMA")
+        sub.add_argument("--schema", help="the schema on a server, if it is not public; or set GUARDEDNODES_SCHEMA")
+        sub.add_argument("--assume-durable", action="store_true", help="for a MongoDB or Redis that hides its settings")
         if run is on_call.ui:
             return sub
         forms = sub.add_mutually_exclusive_group()

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
-from .._ledger.transactions import transaction_problem
 from .._model.errors import GuardConfigError
 from .._model.keys import Absent, as_text, derive
 from .._model.record import Kind
@@ -58,7 +57,7 @@ class Guard:
 
     def transaction_problem(self, is_async: bool, policy: Policy | None = None) -> str | None:
         source, ledger = (policy or self.policy).transaction, self.ledger
-        return transaction_problem(ledger._own.store, source, is_async=is_async) if source and ledger else None
+        return ledger._own.store.transaction_problem(source, is_async=is_async) if source and ledger else None
 
     def require_fit_for_transaction(self, is_async: bool, policy: Policy | None = None) -> None:
         if problem := self.transaction_problem(is_async, policy):

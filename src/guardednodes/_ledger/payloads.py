@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 
 class Payloads:
-    def __init__(self, serde: SerializerProtocol | None) -> None:
+    def __init__(self, serde: SerializerProtocol | None, largest: int = LARGEST) -> None:
         if serde is not None and not (hasattr(serde, "dumps_typed") and hasattr(serde, "loads_typed")):
             raise GuardConfigError("serde must be a LangGraph serializer, with dumps_typed and loads_typed.")
         if any(getattr(layer, "pickle_fallback", False) for layer in (serde, getattr(serde, "serde", None))):
             raise GuardConfigError("A ledger never uses pickle. Pass a serde without pickle_fallback.")
-        self.given, self.is_custom = serde, serde is not None
+        self.given, self.is_custom, self.largest = serde, serde is not None, largest
         self._classes: Callable[[], frozenset[type]] | None = None
 
     @functools.cached_property
@@ -51,8 +51,8 @@ class Payloads:
             _refuse_pickle(tag)
         except Exception as error:
             raise LedgerError(f"{what} can't be serialised ({error}). Use plain data.") from error
-        if len(data) > LARGEST:
-            raise too_large(what, len(data))
+        if len(data) > self.largest:
+            raise too_large(what, len(data), self.largest)
         return tag.encode() + b"\0" + data
 
     def decode(self, data: bytes | None, record: Record) -> Any:

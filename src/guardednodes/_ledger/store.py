@@ -120,6 +120,7 @@ class Store(Protocol):
 
     where: str  # with no password in it
     concurrency: int  # how many tries can be under way at once to any gain
+    largest_payload: int  # bytes of a request, a result or a snapshot
 
     def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:
         """Those of these records and marks that it has, as of one moment."""
@@ -135,6 +136,9 @@ class Store(Protocol):
 
     def wipe(self, attempt: Try) -> None:
         """Make what has been removed leave the store's files too, as far as a client can."""
+
+    def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
+        """Why an effect of this sort can't have a transaction from this source. With none, it `SharesTransactions`."""
 
     def close(self) -> None:
         """Let go of connections, without waiting for a try that is using one. The next use opens new ones."""
@@ -169,9 +173,6 @@ class Overtaken(Exception):
 
 class SharesTransactions(Protocol):
     """A store on a database that the program's own tables can be in."""
-
-    def transaction_problem(self, source: object, *, is_async: bool) -> str | None:
-        """Why an effect of this sort can't have a transaction from this source, if it can't."""
 
     async def transact(self, source: object, work: Callable[[Session], Awaitable[T]], *, is_async: bool) -> T:
         """One try at running work in a transaction."""

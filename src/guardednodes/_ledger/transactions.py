@@ -39,15 +39,11 @@ async def done(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-def transaction_problem(store: Store, source: object, *, is_async: bool) -> str | None:
-    return cast(SharesTransactions, store).transaction_problem(source, is_async=is_async)
-
-
 async def transact(store: Store, prepare: Prepare, op: Act) -> Any:
     assert op.transaction is not None
     source, label, _, wait, *_ = op.transaction
     outer = scope.open_transaction()
-    if problem := transaction_problem(store, source, is_async=op.is_async) or _cannot_join(outer, store, op):
+    if problem := store.transaction_problem(source, is_async=op.is_async) or _cannot_join(outer, store, op):
         raise GuardConfigError(f"{label}: {problem} Nothing was done.")
     try:
         if outer is None:

@@ -12,9 +12,9 @@ LARGEST = 100_000_000  # bytes. An entry holds three, and must be written within
 _FOR_A_COPY = 16  # bytes that a container counts each time it comes again, since a replay makes another of it
 
 
-def too_large(what: str, size: int) -> LedgerError:
+def too_large(what: str, size: int, largest: int = LARGEST) -> LedgerError:
     return LedgerError(
-        f"{what} is {size:,} bytes or more, and a ledger stores at most {LARGEST:,}. "
+        f"{what} is {size:,} bytes or more, and this ledger stores at most {largest:,}. "
         "Keep the data elsewhere, and give the guard its path or id."
     )
 

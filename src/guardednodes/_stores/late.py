@@ -12,6 +12,7 @@ from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
 from .._ledger.store import Opening, Store
 from .._model.keys import FromContext
+from .._model.sizes import LARGEST
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class Unbound:
     """What a guard can ask of a store while it is being made. Nothing is ever read from this one."""
 
-    concurrency = 1
+    concurrency, largest_payload = 1, LARGEST
 
     def __init__(self, where: str) -> None:
         self.where = where

@@ -10,11 +10,15 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._ledger.ledger import DEFAULT_LEASE, Ledger
+from .._ledger.store import Opening
+from .._model.arguments import require_bool
 from .._model.errors import GuardConfigError, GuardError, LedgerError
 from .._model.keys import FromContext
 from .._protocol.ops import is_async
 from .late import LateLedger
+from .mongodb import MongoStore
 from .postgres import PostgresLedger
+from .redis import RedisStore
 from .sqlite import SQLiteLedger
 from .urls import Setting, is_postgres, unwrapped
 
@@ -23,6 +27,12 @@ if TYPE_CHECKING:
 
 Location: TypeAlias = str | os.PathLike[str] | Setting
 LOCATION_VARIABLE = "GUARDEDNODES_LEDGER"
+_SERVERS: dict[str, type[MongoStore | RedisStore]] = {
+    "mongodb": MongoStore,
+    "mongodb+srv": MongoStore,
+    "redis": RedisStore,
+    "rediss": RedisStore,
+}
 
 
 def open_ledger(
@@ -33,13 +43,18 @@ def open_ledger(
     serde: SerializerProtocol | None = None,
     create: bool = True,
     owner: FromContext | None = None,
+    assume_durable: bool = False,
 ) -> Ledger:
-    """A `PostgresLedger` for a Postgres URL, and a `SQLiteLedger` for a path or a `sqlite:///` URL.
+    """The ledger at a path, or at a `sqlite:///`, `postgresql://`, `mongodb://` or `redis://` URL.
+
+    A MongoDB or a Redis that could lose a write is refused. `assume_durable` vouches for one that hides its settings.
 
     With no location it reads `GUARDEDNODES_LEDGER` and `GUARDEDNODES_SCHEMA`, and given a function it calls that,
     both when the ledger is first used. So guards can be made at import.
     """
+    require_bool(assume_durable, "assume_durable")
     at = partial(open_ledger, schema=schema, lease=lease, serde=serde, create=create, owner=owner)
+    at = partial(at, assume_durable=assume_durable)
     if path_or_url is ...:
         return LateLedger(partial(_from_environment, at, schema), LOCATION_VARIABLE, lease, serde, owner)
     if callable(path_or_url):
@@ -49,28 +64,40 @@ def open_ledger(
         return LateLedger(partial(_from_function, at, path_or_url, serde), source, lease, serde, owner)
     location = unwrapped(path_or_url)
     if isinstance(location, str):
+        if kind := _server_in(location):
+            store = kind(location, schema or "public", Opening(create), assume_durable=assume_durable)
+            ledger = Ledger(store, lease, serde, owner, store.opening)
+            ledger._options = store.on_command_line
+            return ledger
         if is_postgres(location):
             return PostgresLedger(
                 location, schema=schema or "public", lease=lease, serde=serde, create=create, owner=owner
             )
         location = location.removeprefix("sqlite:///")
         if "://" in location:
-            raise GuardConfigError("A ledger's location is a path, sqlite:///path or a postgresql:// URL.")
+            raise GuardConfigError(
+                "A ledger's location is a path, sqlite:///path, or a postgresql://, mongodb:// or redis:// URL."
+            )
     if schema is not None:
-        raise GuardConfigError("schema is for a Postgres ledger, and this location is a SQLite file.")
+        raise GuardConfigError("schema is for a ledger on a server, and this location is a SQLite file.")
     return SQLiteLedger(location, lease=lease, serde=serde, create=create, owner=owner)
+
+
+def _server_in(location: str) -> type[MongoStore | RedisStore] | None:
+    return _SERVERS.get(location.partition(":")[0].strip().lower()) if ":" in location else None
 
 
 def schema_for(location: str, given: str | None) -> str | None:
     """The one that is given, or else the environment's."""
-    return (os.environ.get("GUARDEDNODES_SCHEMA") or None) if given is None and is_postgres(location) else given
+    has_schemas = is_postgres(location) or _server_in(location)
+    return (os.environ.get("GUARDEDNODES_SCHEMA") or None) if given is None and has_schemas else given
 
 
 def _from_environment(at: Callable[..., Ledger], schema: str | None) -> Ledger:
     if not (location := os.environ.get(LOCATION_VARIABLE, "").strip()):
         raise LedgerError(
             f"open_ledger() has no location, since {LOCATION_VARIABLE} is not set. Nothing was done. Set it to the "
-            "path of a SQLite file or to a Postgres URL, the same in every worker, and run again."
+            "path of a SQLite file or to a server's URL, the same in every worker, and run again."
         )
     return _opened(partial(at, location, schema=schema_for(location, schema)), LOCATION_VARIABLE)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
@@ -16,9 +15,11 @@ from .._model.changes import StoredMark
 from .._model.errors import GuardConfigError, LedgerError
 from .._model.keys import FromContext
 from .._model.search import Place
+from .._model.sizes import LARGEST
 from . import migration, postgres_routines, schema, sql
 from .postgres_connections import LOCKED, Connections
 from .postgres_sessions import Transactions
+from .schema import checked_name
 from .urls import Setting, unwrapped
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class PostgresLedger(Ledger):
 
 
 class PostgresStore:
-    concurrency = 8
+    concurrency, largest_payload = 8, LARGEST
 
     def __init__(self, source: str | ConnectionPool[Any], schema: str, opening: Opening) -> None:
         try:
@@ -69,8 +70,7 @@ class PostgresStore:
                 'PostgresLedger needs the postgres extra. Run pip install ".[postgres]" in a clone of '
                 f'guardednodes, or pip install "psycopg[binary]" psycopg-pool. ({error})'
             ) from None
-        if not isinstance(schema, str) or not re.fullmatch(r"[\w-]+", schema) or len(schema.encode()) > 63:
-            raise GuardConfigError(f"schema must be up to 63 letters, digits, '_' or '-', not {schema!r}.")
+        checked_name(schema)
         if not isinstance(source, str | psycopg_pool.ConnectionPool):
             raise GuardConfigError(
                 f"PostgresLedger takes a URL or a psycopg_pool.ConnectionPool, not a {type(source).__name__}. "

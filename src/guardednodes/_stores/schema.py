@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
-from .._model.errors import LedgerError
+from .._model.errors import GuardConfigError, LedgerError
 from .._model.record import BORN
 from .sql import INDEXED_LENGTH, Dialect, Row
 
@@ -63,7 +64,11 @@ def stored_format(execute: Execute, dialect: Dialect, where: str, *, exists: boo
             raise no_ledger(where)
         return 0
     rows = execute(f"SELECT version FROM {dialect.prefix}format")
-    if len(rows) != 1 or not isinstance(version := rows[0][0], int) or version < 1:
+    return checked_format(rows[0][0] if len(rows) == 1 else None, where)
+
+
+def checked_format(version: object, where: str) -> int:
+    if not isinstance(version, int) or version < 1:
         raise LedgerError(f"The ledger at {where} is corrupt: it has no format version. Restore a backup.")
     if version > FORMAT:
         raise LedgerError(
@@ -71,6 +76,12 @@ def stored_format(execute: Execute, dialect: Dialect, where: str, *, exists: boo
             f"{FORMAT}. It was left untouched. Upgrade guardednodes."
         )
     return version
+
+
+def checked_name(schema: str) -> str:
+    if not isinstance(schema, str) or not re.fullmatch(r"[\w-]+", schema) or len(schema.encode()) > 63:
+        raise GuardConfigError(f"schema must be up to 63 letters, digits, '_' or '-', not {schema!r}.")
+    return schema
 
 
 def no_ledger(where: str) -> LedgerError:

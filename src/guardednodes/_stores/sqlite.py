@@ -23,6 +23,7 @@ from .._model.changes import StoredMark
 from .._model.errors import GuardConfigError, LedgerError
 from .._model.keys import FromContext
 from .._model.search import Place
+from .._model.sizes import LARGEST
 from . import engines, migration, schema, sql
 from .idle import Idle
 from .sqlite_files import Connection, KnownFile, changed_under_us, wait_for_closes
@@ -71,7 +72,7 @@ def _absolute(path: object) -> Path:
     if may_hold_a_secret(text):
         raise GuardConfigError(
             "That looks like a URL or a connection string, not a path. open_ledger takes sqlite:///path, and "
-            "postgresql://user:password@host:5432/database."
+            "postgresql://, mongodb:// and redis:// URLs."
         )
     if text.endswith(("/", os.sep)):
         raise LedgerError(f"The ledger path {text} is a folder. Name a file, such as {text}effects.db.")
@@ -88,7 +89,7 @@ class _Seat:
 class SQLiteStore(ForkAware):
     """One connection for calls, since SQLite has one writer anyway and queues badly, and one for transactions."""
 
-    concurrency = 1
+    concurrency, largest_payload = 1, LARGEST
 
     def __init__(self, path: Path, opening: Opening) -> None:
         self.where, self.opening, self._path = str(path), opening, path

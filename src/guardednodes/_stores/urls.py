@@ -11,7 +11,7 @@ from .._model.errors import GuardConfigError
 _PASSWORD = re.compile(r"(password|pwd)\s*=", re.IGNORECASE)
 _NO_PATH = re.compile(
     r"""://                            # a URL
-    | ^\s*postgres(ql)?(\+\w+)?:/      # one that has been through Path()
+    | ^\s*(postgres(ql)?|mongodb|rediss?)(\+\w+)?:/  # one that has been through Path()
     | \w:[^/\\]*@                      # user:password@host
     | ^[^/\\]*:.*@.*:\d+               # the same, with a slash in the password and a port
     | ^\s*\w[\w ]*=[^/;]*;[\w ]+=      # Host=h;User=u""",

@@ -195,7 +195,7 @@ class _Store:
 
     def __init__(self, database: _Database, real: _SqlStore | None) -> None:
         store = database.store
-        self.where, self.concurrency = store.where, store.concurrency
+        self.where, self.concurrency, self.largest_payload = store.where, store.concurrency, store.largest_payload
         self._store, self._database, self._is_alike = store, database, real is None or type(real) is type(store)
 
     def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:

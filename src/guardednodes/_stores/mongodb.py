@@ -1,0 +1,277 @@
+"""The ledger in MongoDB: one collection, so that one snapshot read has entries, marks and the time."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from datetime import UTC
+from typing import Any, TypeVar
+
+from .._drivers.timers import aside
+from .._ledger.store import LARGE, NO_ANSWER, Commit, Found, Head, Index, Opening, Outcome, Try, TryAgain, Unfit
+from .._model.changes import StoredMark
+from .._model.errors import LedgerError
+from .._model.record import BORN
+from .._model.search import Place
+from .._protocol.ops import UNREAD
+from .documents import ENTRY, MARK, Edit, edits_of, found_in, names_of
+from .rows import PAYLOADS
+from .schema import FORMAT
+from .servers import ServerStore
+
+T = TypeVar("T")
+
+_IDENTITY, _FENCE = "identity", "fence"  # documents of the store's own. No transaction touches them.
+_BY_AGE = ("created_at", "_id")
+_INDEXES = {  # their fields, and which documents they have
+    "age": (_BY_AGE, {"created_at": {"$exists": True}}),
+    "open": (("is_open", *_BY_AGE), {"is_open": True}),
+    "thread": (("thread_id", *_BY_AGE), {"thread_id": {"$exists": True}}),
+    "owner": (("owner", *_BY_AGE), {"owner": {"$exists": True}}),
+    "marks": (("of_thread", "_id"), {"of_thread": {"$exists": True}}),
+}
+_AT_A_GLANCE = {it: {"$cond": [{"$gt": [{"$binarySize": f"${it}"}, LARGE]}, UNREAD, f"${it}"]} for it in PAYLOADS}
+_LARGEST_DOCUMENT = 16_000_000
+_DUPLICATE, _CONFLICT, _DENIED = 11000, 112, (13, 18)
+_TOO_LARGE = (257, 334, 388, 10334, 17419, 17420)  # a transaction or a document
+
+
+class _Client:
+    def __init__(self, pymongo: Any, client: Any, name: str) -> None:
+        self.client, concerns = client, pymongo.read_concern.ReadConcern
+        self.safely = {  # whatever the URL says
+            "write_concern": pymongo.WriteConcern("majority", j=True),
+            "read_concern": concerns("snapshot"),
+            "read_preference": pymongo.ReadPreference.PRIMARY,
+        }
+        self.database = client.get_default_database("guardednodes", **self.safely | {"read_concern": concerns("local")})
+        self.collection = self.database.get_collection(f"guardednodes_{name}")
+        self.snapshot = self.collection.with_options(read_concern=concerns("snapshot"))
+
+    def close(self) -> None:
+        aside(self.client.close)  # which talks to the server
+
+
+class _Stale(Exception):
+    """A condition has not held."""
+
+
+class MongoStore(ServerStore[_Client]):
+    product, example = "MongoDB", "mongodb://user:password@host:27017/database"
+    largest_payload = 5_000_000  # an entry holds three
+
+    def __init__(self, url: str, name: str, opening: Opening, *, assume_durable: bool) -> None:
+        super().__init__(url, name, opening, assume_durable=assume_durable)
+        self._pymongo, self._bson = self._driver("pymongo", "mongodb"), self._driver("bson", "mongodb")
+        self._errors = self._pymongo.errors
+        self._abandoned: list[Any] = []  # sessions whose transactions may still be open, and hold their documents
+        with contextlib.suppress(ValueError, TypeError, OSError, self._errors.PyMongoError):
+            with contextlib.closing(self._connect(Try(0)).client) as client:  # which has not connected yet
+                hosts = self._place.split("/")[2]
+                self._place = (
+                    f"{self._place.partition(':')[0]}://{hosts}/{client.get_default_database('guardednodes').name}"
+                )
+            return
+        raise self._bad_url()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        super().after_fork(in_child=in_child)
+        self._abandoned = [] if in_child else self._abandoned
+
+    def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:
+        match = {"_id": {"$in": [_IDENTITY, *names_of(ids, marks)]}}
+        pipeline = [{"$match": match}, {"$set": {"now": "$$NOW", **({} if payloads else _AT_A_GLANCE)}}]
+        rows = self._within(attempt, lambda it: list(it.snapshot.aggregate(pipeline, batchSize=100_000)))
+        documents = {row["_id"]: row for row in rows}
+        if (own := documents.pop(_IDENTITY, None)) is None or self._identity not in (None, own["value"]):
+            raise self._lost()
+        return found_in(documents.items(), own["now"].replace(tzinfo=UTC).timestamp())
+
+    def scan(self, index: Index, after: Place | None, limit: int, attempt: Try) -> list[Head]:
+        by, value, is_reversed = index
+        if by == "id":
+            rows = self._by_name(
+                {}, ENTRY + value, after and ENTRY + after.id, is_reversed, limit, Head._fields, attempt
+            )
+        else:
+            fields, where = _INDEXES[by]
+            where = {fields[0]: value} if by in ("thread", "owner") else where
+            beyond, order = ("$lt", -1) if is_reversed else ("$gt", 1)
+            where = where | {"created_at": {f"{beyond}e": after.created_at} if after else {"$gte": -math.inf}}
+            if after:
+                where["$nor"] = [{"created_at": after.created_at, "_id": {"$not": {beyond: ENTRY + after.id}}}]
+            rows = self._find(where, by, [(it, order) for it in _BY_AGE], limit, Head._fields, attempt)
+        return [Head._make(map(row.get, Head._fields)) for row in rows]
+
+    def scan_marks(self, index: Index, after: str | None, limit: int, attempt: Try) -> list[StoredMark]:
+        where, start = ({}, MARK + index.value) if index.by == "id" else ({"of_thread": index.value}, MARK)
+        fields, place = ("value", "of_thread", "updated_at"), None if after is None else MARK + after
+        rows = self._by_name(where, start, place, index.is_reversed, limit, fields, attempt)
+        return [StoredMark(row["_id"].removeprefix(MARK), *map(row.get, fields)) for row in rows]
+
+    def _by_name(
+        self,
+        where: dict[str, Any],
+        start: str,
+        after: str | None,
+        is_reversed: bool,
+        limit: int,
+        fields: Sequence[str],
+        attempt: Try,
+    ) -> list[Any]:
+        names = {"$gte": start, "$lt": f"{start}~"}
+        if after is not None:
+            names |= {"$lt": min(after, names["$lt"])} if is_reversed else {"$gt": after}
+        order = [("_id", -1 if is_reversed else 1)]
+        return self._find(where | {"_id": names}, "marks" if where else "_id_", order, limit, fields, attempt)
+
+    def _find(self, where: Any, index: str, order: Any, limit: int, fields: Sequence[str], attempt: Try) -> list[Any]:
+        options = {"sort": order, "limit": limit, "batch_size": limit, "hint": index}
+        return self._within(attempt, lambda it: list(it.snapshot.find(where, list(fields), **options)))
+
+    def commit(self, commits: Sequence[Commit], attempt: Try) -> list[Outcome]:
+        def work(client: _Client) -> list[Outcome]:
+            writes = [self._operations(edits_of(commit)) for commit in commits]  # so `Unfit` comes before any is made
+            for session in self._abandoned.copy():
+                with contextlib.suppress(self._errors.OperationFailure):
+                    client.client.admin.command("killSessions", [session])
+                with contextlib.suppress(ValueError):
+                    self._abandoned.remove(session)
+            self._make(client, writes, outcomes)
+            if Outcome.STALE in outcomes:  # a read can't see what has made it so until a majority has that
+                client.collection.update_one({"_id": _FENCE}, {"$inc": {"holds": 1}})
+            return outcomes
+
+        outcomes: list[Outcome] = []
+        try:
+            return self._within(attempt, work)
+        except LedgerError as error:
+            if Outcome.MADE in outcomes:
+                raise TryAgain(str(error), may_land=True) from None
+            raise
+
+    def _make(self, client: _Client, writes: Sequence[list[Any]], outcomes: list[Outcome]) -> None:
+        """They share a transaction, and so a sync. If one of them spoils that, each half is tried by itself."""
+        try:
+            self._together(client, [operation for write in writes for operation in write])
+        except (_Stale, self._errors.OperationFailure) as error:
+            code = _DUPLICATE if isinstance(error, _Stale) else _code_of(error)
+            if code not in (_DUPLICATE, _CONFLICT, *_TOO_LARGE * (len(writes) > 1)):
+                raise
+            if len(writes) == 1:
+                return outcomes.append(Outcome.STALE if code == _DUPLICATE else Outcome.LOCKED)
+            self._make(client, writes[: len(writes) // 2], outcomes)
+            self._make(client, writes[len(writes) // 2 :], outcomes)
+        else:
+            outcomes += [Outcome.MADE] * len(writes)
+
+    def _together(self, client: _Client, operations: list[Any]) -> None:
+        def apply(session: Any = None) -> None:
+            result = client.collection.bulk_write(operations, session=session)
+            if result.matched_count + result.upserted_count < sum(
+                type(it) is self._pymongo.UpdateOne for it in operations
+            ):
+                raise _Stale
+
+        if len(operations) <= 1:  # with no transaction, a worker that freezes holds nothing
+            return apply() if operations else None
+        with client.client.start_session(causal_consistency=False) as session:
+            try:
+                with session.start_transaction(**client.safely):
+                    apply(session)
+            except self._errors.PyMongoError as error:
+                if error.timeout or isinstance(error, self._errors.ConnectionFailure):
+                    self._abandoned.append(session.session_id)
+                raise
+
+    def _operations(self, edits: Sequence[Edit]) -> list[Any]:
+        """Each edit is an update that must match, or else insert. A check changes its document, or it would not hold it."""
+        operations = []
+        for name, expects, fields in edits:
+            where: dict[str, Any] = {"_id": name}
+            if expects:
+                where[expects[0]] = {"$exists": False} if expects[1] is None else expects[1]
+            values = {field: value for field, value in (fields or {}).items() if value is not None}
+            if (size := len(self._bson.encode(where | values))) > _LARGEST_DOCUMENT:
+                raise self._errors.DocumentTooLarge(f"a record would be {size:,} bytes")
+            cleared = dict.fromkeys((fields or {}).keys() - values, "")
+            update = {"$inc": {"holds": 1}, "$set": values, "$unset": cleared}
+            operations.append(self._pymongo.UpdateOne(where, update, upsert=not expects or expects[1] is None))
+        removed = [name for name, fields in {edit.name: edit.fields for edit in edits}.items() if fields is None]
+        return [*operations, *[self._pymongo.DeleteMany({"_id": {"$in": removed}})] * bool(removed)]
+
+    def wipe(self, attempt: Try) -> None:
+        """The oplog and free space are the server's to reuse. No query or dump of the database shows them."""
+
+    def _within(self, attempt: Try, work: Callable[[_Client], T]) -> T:
+        with self._pymongo.timeout(attempt.seconds):
+            return self._use(work, attempt)
+
+    def _connect(self, attempt: Try) -> _Client:
+        client = self._pymongo.MongoClient(self._url, connect=False, tz_aware=False, datetime_conversion="DATETIME")
+        return _Client(self._pymongo, client, self._name)
+
+    def _set_up(self, client: _Client, attempt: Try, born: float | None) -> str | None:
+        collection = client.collection
+        hello = client.client.admin.command("hello")
+        if "setName" not in hello and hello.get("msg") != "isdbgrid":
+            raise self._unsafe("it is not a replica set, so it has no transactions", _MAKE_A_SET)
+        if not self._assume_durable:
+            self._require_plain(collection)
+        if (found := collection.find_one(_IDENTITY)) is None and born is not None:
+            model = self._pymongo.IndexModel
+            collection.create_indexes(
+                [model(list(keys), name=name, partialFilterExpression=only) for name, (keys, only) in _INDEXES.items()]
+            )
+            own = {MARK + BORN: repr(born), _FENCE: "", _IDENTITY: f"{FORMAT} {uuid.uuid4()}"}
+            for name, value in own.items():
+                collection.update_one({"_id": name}, {"$setOnInsert": {"value": value, "updated_at": born}}, True)
+            found = collection.find_one(_IDENTITY)
+        if found and self._identity is None and not client.snapshot.find_one(_IDENTITY):
+            raise TryAgain(self._say("another worker is still making it", "Run again."))
+        return str(found["value"]) if found else None
+
+    def _require_plain(self, collection: Any) -> None:
+        options = collection.options()
+        if odd := [
+            it for it in ("capped", "collation", "timeseries", "expireAfterSeconds", "viewOn") if options.get(it)
+        ]:
+            steps = "Copy its documents to a plain collection of that name, or if it is empty, drop it."
+            raise self._unsafe(
+                f"the collection {collection.name} has {odd[0]} set, so it may drop or mix entries", steps
+            )
+        for index in collection.list_indexes():
+            if "expireAfterSeconds" in index:
+                steps = f"Run db.getCollection({collection.name!r}).dropIndex({index['name']!r})."
+                raise self._unsafe("it has a TTL index, so it may drop entries", steps)
+
+    def _explain(self, error: Exception) -> LedgerError | None:
+        errors = self._errors
+        code = _code_of(error) if isinstance(error, errors.OperationFailure) else None
+        if isinstance(error, UnicodeError | errors.InvalidDocument) or code in _TOO_LARGE:
+            advice = (
+                "MongoDB takes 16 MB in a record, and in a write what fits its cache. Keep less, or split the plan."
+            )
+            return Unfit(self._say("it can't store something of this call's, which is too large or is no text", advice))
+        if not isinstance(error, errors.PyMongoError):
+            return None
+        if code in _DENIED:
+            advice = "Check the URL's user, password and authSource, and that the user has readWrite on the database."
+            return LedgerError(self._say("its user was refused", advice))
+        if isinstance(error, errors.ServerSelectionTimeoutError):
+            advice = "Check that the server is up, and that its replica set has been initiated and has a primary."
+            return TryAgain(self._say("no primary has answered", advice), may_land=True)
+        # A write's error quotes the write.
+        problem = NO_ANSWER if error.timeout else f"it gave error {code}" if code else error
+        return TryAgain(self._say(problem, "Check that the database is up, then run again."), may_land=True)
+
+
+_MAKE_A_SET = "Restart mongod with --replSet rs, and run rs.initiate() once in mongosh. That keeps its data."
+
+
+def _code_of(error: Any) -> int | None:
+    """A write that failed, and whose wait for a majority failed too, counts as the first."""
+    failed = (error.details or {}).get("writeErrors")
+    return int(failed[0]["code"]) if failed else error.code
