@@ -2,7 +2,7 @@ import os
 import re
 
 import pytest
-from support import missing, new_ledger_on, postgres, servers
+from support import STORES, missing, new_ledger_on, postgres, servers
 from support.far_end import FarEnd
 from support.frozen import Frozen
 from support.modes import Mode
@@ -22,13 +22,21 @@ def pytest_xdist_auto_num_workers():
     return min((os.cpu_count() or 1) + 2, 12)
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("also_on_servers") and "ledger" in metafunc.fixturenames:
+        metafunc.parametrize("ledger", ["sqlite", "mongodb", "redis"], indirect=True)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Outside tests/ledger, a run through PgBouncer counts as slow too."""
+    """Outside their own folders, a run through PgBouncer, or on MongoDB or Redis, counts as slow too."""
     for item in items:
         parameters, marker = item.name.partition("[")[2], item.get_closest_marker("slow_except")
-        is_pooled = "pgbouncer" in parameters and item.path.parent.name != "ledger"
-        if is_pooled or (marker and not re.search(marker.args[0], parameters)):
+        is_extra = re.search("pgbouncer|mongodb|redis", parameters) and item.path.parent.name not in (
+            "ledger",
+            "servers",
+        )
+        if is_extra or (marker and not re.search(marker.args[0], parameters)):
             item.add_marker("slow")
 
 
@@ -91,7 +99,7 @@ def redis_url():
         yield server.url
 
 
-@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
+@pytest.fixture(params=[*STORES, "pgbouncer"])
 def opener(request, tmp_path):
     """Opens one new ledger, any number of times, on each database in turn."""
     where = new_ledger_on(request.param, request, tmp_path)
@@ -105,6 +113,22 @@ def opener(request, tmp_path):
     yield open_one
     for ledger in opened:
         ledger.close()
+
+
+@pytest.fixture
+def ledger(request, ledger, tmp_path):
+    """The testing kit's, on SQLite, but for a test that is marked `also_on_servers`."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        yield ledger
+        return
+    with open_ledger(**new_ledger_on(request.param, request, tmp_path)) as on_a_server:
+        yield on_a_server
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A call gives up after two seconds, not eight."""
+    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
 
 
 @pytest.fixture

@@ -2,13 +2,14 @@
 
 import pytest
 from langchain_core.tools import tool
+from support import STORES
 from support.modes import Mode
 from support.travel import SoldOut, Travel
 
 from guardednodes import guarded_function
 
 
-@pytest.mark.parametrize("opener", ["sqlite", "postgres"], indirect=True)
+@pytest.mark.parametrize("opener", STORES, indirect=True)
 @pytest.mark.slow
 def test_a_turn_that_makes_two_thousand_guarded_calls_and_fails_is_rolled_back(far, opener):
     trip, invited = Travel(far, opener(), Mode("sync")), []

@@ -33,6 +33,8 @@ from guardednodes import (
 )
 from guardednodes.agents import GuardMiddleware
 
+pytestmark = pytest.mark.also_on_servers
+
 ROLLED_BACK = "car failed with SoldOut, so that turn was rolled back."
 
 

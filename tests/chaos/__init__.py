@@ -1,1 +1,1 @@
-"""Real workers on a real Postgres, under a stream of faults. `python -m tests.chaos --help`."""
+"""Real workers on a real server, under a stream of faults. `python -m tests.chaos --help`."""

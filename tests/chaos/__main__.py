@@ -8,12 +8,16 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))  # for `support`
 
 from .run import run
+from .stores import STORES
 
 parser = argparse.ArgumentParser(prog="python -m tests.chaos")
 parser.add_argument("--faults", type=int, default=2100, help="how many to inject")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the order of the faults")
+parser.add_argument("--store", choices=STORES, default="postgres", help="where the ledger is")
 args = parser.parse_args()
-result = run(args.faults, args.seed, lambda faults: print(f"\r{faults.total():,} faults", end="", file=sys.stderr))
+result = run(
+    args.store, args.faults, args.seed, lambda faults: print(f"\r{faults.total():,} faults", end="", file=sys.stderr)
+)
 print("", *(f"{number:8,} {kind}" for kind, number in result.faults.most_common()), *result.problems, sep="\n")
 print(
     f"Seed {args.seed}: {result.faults.total():,} faults over {result.jobs:,} jobs, with {result.landings:,} landings "

@@ -11,28 +11,17 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-import psycopg
 from support import postgres
 from support.processes import eventually
-from support.proxy import Proxy, line_of
 
-from guardednodes import PostgresLedger
+from guardednodes import open_ledger
 
 from .far_end import Books
 from .jobs import LEASE, SHAPES
+from .stores import STORES
 from .workers import WORKERS, Fleet
 
-WEIGHTS = {
-    "kill": 20,
-    "freeze": 12,
-    "lost reply": 25,
-    "silence": 12,
-    "reset": 12,
-    "delay": 10,
-    "outage": 3,
-    "lock": 3,
-    "postgres crash": 3,
-}
+OF_WORKERS = {"kill": 20, "freeze": 12}
 
 
 class Result(NamedTuple):
@@ -46,14 +35,13 @@ class Result(NamedTuple):
 
 
 class Faults:
-    """Each method is one. It gives False if it found nothing to strike."""
+    """Those of the workers. It gives False if it found nothing to strike."""
 
-    def __init__(self, rng, fleet, server, proxy):
-        self._rng, self._fleet, self._server, self._proxy = rng, fleet, server, proxy
+    def __init__(self, rng, fleet):
+        self._rng, self._fleet = rng, fleet
         self._thaws = [0.0] * WORKERS
         self._frozen = set()
         self.long_freezes = []  # (pid, when it ended)
-        self.crashes = []
 
     def wait(self, seconds):
         end = time.monotonic() + seconds
@@ -80,81 +68,36 @@ class Faults:
         if seconds > LEASE:
             self.long_freezes.append((pid, self._thaws[number]))
 
-    def lost_reply(self):
-        dropped = self._proxy.count("dropped")
-        marker = self._rng.choice([line_of("intent"), line_of("succeeded"), rb"\"event\":"])
-        self._proxy.lose_reply(marker, self._rng.choice(["cut", "cut", "silence"]))
-        for _ in range(20):
-            self.wait(0.05)
-            if self._proxy.count("dropped") > dropped:
-                return True
-        return False
 
-    def silence(self):
-        self._proxy.silence()
-
-    def reset(self):
-        self._proxy.heal(deliver=self._rng.random() < 0.5)  # what silent connections were holding may yet arrive
-        self._proxy.cut()
-
-    def delay(self):
-        self._proxy.set_delay(self._rng.uniform(0.003, 0.04))
-        self.wait(0.3)
-        self._proxy.set_delay(0)
-
-    def outage(self):
-        self._proxy.silence(new_too=True)
-        self.wait(self._rng.uniform(1.1, 1.6) * LEASE)
-        self._proxy.heal(deliver=self._rng.random() < 0.5)
-
-    def lock(self):
-        with psycopg.connect(self._server.url) as connection:
-            connection.execute("SET lock_timeout = '200ms'")  # a frozen worker may be in a transaction
-            try:
-                connection.execute("LOCK TABLE guardednodes_entries_v2 IN EXCLUSIVE MODE")
-            except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
-                return False
-            self.wait(1.2 * LEASE)
-
-    def postgres_crash(self):
-        self._thaw_short_freezes()
-        self.crashes.append(time.monotonic())
-        self._server.crash()
-        self._server.start()
-
-    def _thaw_short_freezes(self):
-        """Or the time that a restart takes would make long ones of them."""
-        self.wait(0.1 * LEASE + 0.02)
-
-
-def run(count, seed, progress=lambda faults: None):
+def run(store_name, count, seed, progress=lambda faults: None):
     """The seed fixes the order of the faults, though not what they hit. Every kind comes first, once."""
     rng, struck = random.Random(seed), Counter()
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(postgres.server())
-        proxy = stack.enter_context(Proxy(server.url))
+        store = STORES[store_name](rng, lambda seconds: faults.wait(seconds))
+        store.start(stack, server)
         books = Books(Path(stack.enter_context(tempfile.TemporaryDirectory()), "books"))
-        ledger = stack.enter_context(PostgresLedger(server.url))
+        ledger = stack.enter_context(open_ledger(store.own_url))
         ledger.get("0")
-        stack.callback((fleet := Fleet(proxy.url, server.url, books)).stop)
-        faults = Faults(rng, fleet, server, proxy)
+        stack.callback((fleet := Fleet(store.url, server.url, books)).stop)
+        faults, weights = Faults(rng, fleet), OF_WORKERS | store.weights
         eventually(lambda: any(fleet.finished))
-        while struck.total() < count or len(struck) < len(WEIGHTS):
+        while struck.total() < count or len(struck) < len(weights):
             fleet.replace_the_dead()
-            untried = [kind for kind in WEIGHTS if kind not in struck]
-            kind = rng.choice(untried) if untried else rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
-            if getattr(faults, kind.replace(" ", "_"))() is not False:
+            untried = [kind for kind in weights if kind not in struck]
+            kind = rng.choice(untried) if untried else rng.choices(list(weights), list(weights.values()))[0]
+            if getattr(faults if kind in OF_WORKERS else store, kind.replace(" ", "_"))() is not False:
                 struck[kind] += 1
                 progress(struck)
             faults.wait(rng.uniform(0, 0.5))
-        proxy.heal()
+        store.heal()
         jobs, deadline = fleet.take_no_more(), time.monotonic() + 180
         while any(worker.is_alive() for worker in fleet.workers) and time.monotonic() < deadline:
             faults.wait(0.1)
-        return _audit(struck, jobs, fleet, books, ledger, faults)
+        return _audit(struck, jobs, fleet, books, ledger, faults, store.crashes)
 
 
-def _audit(struck, jobs, fleet, books, ledger, faults):
+def _audit(struck, jobs, fleet, books, ledger, faults, crashes):
     problems = [f"job {note['job']} raised {note['text']}" for note in books.notes("crashes")]
     errors = {note["job"]: note["text"] for note in books.notes("errors")}
     listed = {entry.parts[0] for entry in ledger.check()}
@@ -184,7 +127,7 @@ def _audit(struck, jobs, fleet, books, ledger, faults):
         id = entry.parts[0]
         if entry.alert:
             continue
-        if entry.decision and any(abs(ended.get(id, 0) - crash) < 1 for crash in faults.crashes):
+        if entry.decision and any(abs(ended.get(id, 0) - crash) < 1 for crash in crashes):
             reopened.add(id)
         else:
             problems.append(f"{entry.name}{entry.parts} is left {entry.status}, {entry.decision}: {entry.history}")

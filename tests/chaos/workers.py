@@ -17,7 +17,7 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from support.modes import thread
 from support.processes import FORK, start
 
-from guardednodes import EffectUndone, GuardError, PostgresLedger, RolledBack
+from guardednodes import EffectUndone, GuardError, RolledBack, open_ledger
 
 from .jobs import LEASE, Graphs, Job
 
@@ -67,7 +67,7 @@ class Fleet:
 
     def _ledger(self):
         logging.disable()
-        return PostgresLedger(self._ledger_url, lease=timedelta(seconds=LEASE))
+        return open_ledger(self._ledger_url, lease=timedelta(seconds=LEASE))
 
     def _work(self, number):
         faulthandler.enable(2)

@@ -1,4 +1,4 @@
-"""What every ledger does, on SQLite, on Postgres, and behind PgBouncer."""
+"""What every ledger does, on each database, and behind PgBouncer."""
 
 import asyncio
 import dataclasses
@@ -15,7 +15,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from support.modes import attempt, thread
 from support.processes import FORK, die, eventually, finish, run_until_killed, start
 from support.shop import DAY, NOW, ORDER, Order, chain, charge_node, only
-from support.tables import run_sql
+from support.tables import set_format
 
 from guardednodes import (
     Applied,
@@ -269,10 +269,11 @@ def test_payloads_go_through_the_serializer(far, opener):
 
 def test_a_ledger_from_a_newer_release_is_refused(far, opener):
     opener().get("0")
-    run_sql(opener.where, "UPDATE guardednodes_format SET version = 99")
-    with pytest.raises(LedgerError, match="newer release"):
-        charge_node(far, opener())(ORDER)
-    assert (far.effects, run_sql(opener.where, "SELECT version FROM guardednodes_format")) == ([], [(99,)])
+    set_format(opener.where, 99)
+    for _ in range(2):
+        with pytest.raises(LedgerError, match=r"format 99, from a newer release"):
+            charge_node(far, opener())(ORDER)
+    assert far.effects == []
 
 
 def test_create_false_makes_no_ledger(opener):

@@ -9,6 +9,8 @@ from support.shop import DAY, NOW, RETRY, Order, charge_node
 
 from guardednodes import pure_node
 
+pytestmark = pytest.mark.also_on_servers
+
 JOB = {"order_id": "A", "charged": False, "receipt": "", "attempts": 0}
 
 

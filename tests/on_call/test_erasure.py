@@ -8,11 +8,13 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
+import pymongo
 import pytest
+import redis
 import sqlalchemy
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
-from support import postgres
+from support import STORES, postgres, servers
 from support.chat import Chat, script
 from support.modes import Mode, attempt
 from support.shop import NOW, ORDER, chain, charge_node, only
@@ -37,7 +39,7 @@ from guardednodes import (
 from guardednodes._ledger import erasure, gateway
 from guardednodes.agents import GuardMiddleware
 
-pytestmark = pytest.mark.parametrize("opener", ["sqlite", "postgres"], indirect=True)
+pytestmark = pytest.mark.parametrize("opener", STORES, indirect=True)
 
 
 @pytest.fixture
@@ -45,9 +47,22 @@ def ledger(opener):
     return opener(owner=from_context("user"))
 
 
+@pytest.fixture
+def redis_url():
+    """One for each test, whose log has nothing of another's, and is not compressed."""
+    with servers.redis(settings={**servers.DURABLE, "rdbcompression": "no"}) as server:
+        yield server.url
+
+
 def stored(opener):
-    """The bytes of the file and its log, read by another process, or a dump with its payloads decoded."""
-    where = opener.where
+    """The bytes of the file and its log, read by another process, Redis's log, or a dump with its payloads decoded."""
+    where, url = opener.where, str(opener.where["path_or_url"])
+    if url.startswith("mongodb"):
+        with pymongo.MongoClient(url) as client:
+            return b"".join(client.shop[f"guardednodes_{where['schema']}"].find_raw_batches())
+    if url.startswith("redis"):
+        with redis.Redis.from_url(url) as client:
+            return b"".join(it.read_bytes() for it in Path(client.config_get("dir")["dir"]).glob("appendonlydir/*"))
     if "schema" not in where:
         return subprocess.check_output(["cat", *Path(where["path_or_url"]).parent.glob("effects.db*")])
     command = [postgres.find("pg_dump"), "--schema", where["schema"], where["path_or_url"]]

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
+from support import STORES
 from support.modes import thread
 from support.processes import FORK, eventually, finish, start
 from support.shop import chain
@@ -12,7 +13,7 @@ from support.shop import chain
 from guardednodes import EffectPaused, guarded_node, open_ledger, recover
 
 
-@pytest.mark.parametrize("opener", ["sqlite", "postgres"], indirect=True)
+@pytest.mark.parametrize("opener", STORES, indirect=True)
 def test_a_pause_stops_one_effect_while_the_other_goes_on_and_every_order_is_then_done_once(opener, far, tmp_path):
     ended, counts = FORK.Event(), FORK.Array("i", 3)
 

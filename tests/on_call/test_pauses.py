@@ -32,7 +32,7 @@ from guardednodes import (
 from guardednodes._drivers import run as drivers
 from guardednodes._protocol.ops import Write
 
-pytestmark = pytest.mark.usefixtures("short_notice")
+pytestmark = [pytest.mark.usefixtures("short_notice"), pytest.mark.also_on_servers]
 
 
 def test_a_paused_effect_stops_its_thread_until_it_is_unpaused_and_recovered(orders, far, ledger):

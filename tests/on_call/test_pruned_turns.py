@@ -11,6 +11,8 @@ from guardednodes._ledger import scans
 from guardednodes._ledger.store import Index
 from guardednodes.agents import GuardMiddleware
 
+pytestmark = pytest.mark.also_on_servers
+
 
 def marks(ledger):
     return list(scans.marks(ledger._backend, Index("id")))

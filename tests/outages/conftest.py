@@ -9,12 +9,6 @@ from support.proxy import Proxy
 from guardednodes import PostgresLedger
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    """A call gives up after two seconds, not eight."""
-    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
-
-
 @pytest.fixture(params=["postgres", "pgbouncer"])
 def proxy(request):
     """`open` gives a ledger that is reached through it, and `direct` the same one around it."""

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from support import STORES
 from support.browser import chromium, served
 
 from guardednodes import Applied, EffectPaused, NotApplied, open_ledger
 
 on_sqlite = pytest.mark.parametrize("opener", ["sqlite"], indirect=True)
-on_both = pytest.mark.parametrize("opener", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True)
+on_each = pytest.mark.parametrize(
+    "opener", ["sqlite", *(pytest.param(it, marks=pytest.mark.slow) for it in STORES[1:])], indirect=True
+)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +61,7 @@ def settle(page, verdict, result=""):
     page.get_by_role("button", name="Settle it").click()
 
 
-@on_both
+@on_each
 def test_a_customers_doubt_is_found_and_settled(page, visit, shop, ledger, far):
     shop.order("A"), shop.doubt("B", "zelda", 1250), shop.doubt("C", "quinn")
     visit()
@@ -76,7 +79,7 @@ def test_a_customers_doubt_is_found_and_settled(page, visit, shop, ledger, far):
     assert shop.order("B", "zelda", 1250)["receipt"] == "r-7"
 
 
-@on_both
+@on_each
 def test_thirty_are_settled_at_once_and_one_that_is_not_ticked_is_left(page, visit, shop, ledger, far):
     for number in range(31):
         shop.doubt(f"A{number:02}", lands=False)
@@ -92,7 +95,7 @@ def test_thirty_are_settled_at_once_and_one_that_is_not_ticked_is_left(page, vis
     assert [entry.parts for entry in ledger.check()] == [("A07",)]
 
 
-@on_both
+@on_each
 def test_an_effect_is_paused_and_unpaused_by_keyboard_alone(page, visit, shop, ledger, far):
     def switch(name):
         for _ in range(15):
@@ -113,7 +116,7 @@ def test_an_effect_is_paused_and_unpaused_by_keyboard_alone(page, visit, shop, l
     assert (shop.recover(), far.effects) == ({"resumed"}, ["A", "B"])
 
 
-@on_both
+@on_each
 def test_a_customer_is_exported_and_erased(page, visit, shop, ledger, far):
     shop.order("A"), shop.order("B", "quinn"), shop.doubt("C")
     visit()
@@ -132,7 +135,7 @@ def test_a_customer_is_exported_and_erased(page, visit, shop, ledger, far):
     assert far.effects == ["A", "B", "C"]
 
 
-@on_both
+@on_each
 def test_a_verdict_from_a_stale_page_is_refused(page, visit, shop, ledger, far):
     shop.doubt("A", lands=False)
     visit()

@@ -30,6 +30,8 @@ from guardednodes import (
 )
 from guardednodes._drivers import run as drivers
 
+pytestmark = pytest.mark.also_on_servers
+
 
 @pure_node
 def approve(state):

@@ -42,6 +42,8 @@ from guardednodes import (
     pure_node,
 )
 
+pytestmark = pytest.mark.also_on_servers
+
 
 @pytest.fixture
 def run(mode, checkpointer):

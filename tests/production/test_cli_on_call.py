@@ -5,12 +5,13 @@ import io
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from support import STORES
 from support.modes import attempt
 from support.shop import chain, charge_node
 
 from guardednodes import from_context
 
-pytestmark = pytest.mark.parametrize("opener", ["sqlite", "postgres"], indirect=True)
+pytestmark = pytest.mark.parametrize("opener", STORES, indirect=True)
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+STORES = ["sqlite", "postgres", "mongodb", "redis"]
 
 
 def missing(reason):
@@ -15,7 +16,7 @@ def missing(reason):
 
 
 def new_ledger_on(database, request, folder):
-    """The arguments for `open_ledger`, on "sqlite", "postgres", "pgbouncer", "mongodb" or "redis"."""
+    """The arguments for `open_ledger`, on one of `STORES` or through "pgbouncer"."""
     if database == "sqlite":
         return {"path_or_url": folder / "effects.db"}
     return {"path_or_url": request.getfixturevalue(f"{database}_url"), "schema": f"t{uuid.uuid4().hex}"}

@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback, before a Postgres or a PgBouncer, that fails in the ways that networks do.
+"""A TCP proxy on loopback, before a database, that fails in the ways that networks do.
 
 It runs in a process of its own, so that it neither shares the GIL with a worker nor is copied by a fork.
 """
@@ -6,6 +6,7 @@ It runs in a process of its own, so that it neither shares the GIL with a worker
 import asyncio
 import contextlib
 import selectors
+from urllib.parse import urlsplit
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
@@ -52,7 +53,7 @@ class _Link:
                 (_, self.trap), self.relay.trap = self.relay.trap, None
                 if self.trap == "hold":
                     self.trap = self.relay.silence(new_too=True)
-        elif self.trap and data.endswith(_READY_AND_IDLE):
+        elif self.trap and data.endswith(self.relay.last_bytes):
             trap, self.trap, self.relay.dropped = self.trap, None, self.relay.dropped + 1
             self.cut() if trap == "cut" else self.relay.silence(new_too=trap == "outage")
             return True
@@ -68,8 +69,8 @@ class _Link:
 
 
 class _Relay:
-    def __init__(self, address):
-        self.address, self.links = address, []
+    def __init__(self, address, last_bytes):
+        self.address, self.last_bytes, self.links = address, last_bytes, []
         self.is_down, self.delay, self.trap, self.dropped, self.sends = False, 0.0, None, 0, 0
 
     async def serve(self, pipe):
@@ -137,12 +138,21 @@ class Proxy:
     """Has the methods of `_Relay`. `url` leads through it."""
 
     def __init__(self, url):
-        target = conninfo_to_dict(url)
+        parts = urlsplit(url) if url.startswith(("redis:", "mongodb:")) else None
+        target = {"host": parts.hostname, "port": parts.port} if parts else conninfo_to_dict(url)
         self._pipe, theirs = FORK.Pipe()
-        relay = _Relay((target.get("host", "127.0.0.1"), int(target.get("port", 5432))))
+        relay = _Relay(
+            (target.get("host", "127.0.0.1"), int(target.get("port", 5432))), b"" if parts else _READY_AND_IDLE
+        )
         self._process = start(lambda: _exact_loop().run_until_complete(relay.serve(theirs)))
         theirs.close()  # so that a relay which has died is an error here, and no hang
-        self.url = make_conninfo(url, host="127.0.0.1", port=self._pipe.recv(), sslmode="disable")
+        port = self._pipe.recv()
+        if parts:  # or MongoDB's driver would go round it, to the address that the server gives
+            self.url = url.replace(f":{parts.port}/", f":{port}/") + "?directConnection=true" * (
+                parts.scheme != "redis"
+            )
+        else:
+            self.url = make_conninfo(url, host="127.0.0.1", port=port, sslmode="disable")
 
     def __getattr__(self, name):
         def command(*args, **kwargs):

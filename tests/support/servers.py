@@ -53,10 +53,8 @@ class RedisServer(Server):
         self.settings, self.url = settings, f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
 
     def arguments(self):
-        own = {"bind": "127.0.0.1", "port": self.port, "save": "", "requirepass": PASSWORD}
-        (self.folder / "conf").write_text(
-            "".join(f"{name} {it or repr('')}\n" for name, it in (own | self.settings).items())
-        )
+        own = {"bind": "127.0.0.1", "port": self.port, "save": "''", "requirepass": PASSWORD}
+        (self.folder / "conf").write_text("".join(f"{name} {it}\n" for name, it in (own | self.settings).items()))
         return ["conf"]
 
     def command(self, *words):
@@ -88,7 +86,8 @@ class MongoServer(Server):
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def is_primary(self):
-        return self.answers() and self.command("hello")["isWritablePrimary"]
+        with contextlib.suppress(pymongo.errors.PyMongoError):
+            return self.answers() and self.command("hello")["isWritablePrimary"]
 
 
 @contextlib.contextmanager
@@ -106,10 +105,11 @@ def initiate(servers):
 
 
 @contextlib.contextmanager
-def mongodb(members=1, *, is_a_set=True):
+def mongodb(members=1, *options, is_a_set=True):
     """Gives the members, each with the whole set's `url`."""
     with contextlib.ExitStack() as stack:
-        servers = [MongoServer(stack, ["--replSet", "rs", "--oplogSize", "200"] * is_a_set) for _ in range(members)]
+        options = [*options, *["--replSet", "rs", "--oplogSize", "200"] * is_a_set]
+        servers = [MongoServer(stack, options) for _ in range(members)]
         for server in servers:
             server.start()
             server.url = f"mongodb://{','.join(it.address for it in servers)}/shop"

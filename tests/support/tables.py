@@ -4,6 +4,8 @@ import contextlib
 import sqlite3
 
 import psycopg
+import pymongo
+import redis
 
 
 @contextlib.contextmanager
@@ -16,6 +18,18 @@ def connected(where):
     with psycopg.connect(where["path_or_url"]) as db:
         db.execute(f'SET LOCAL search_path = "{where["schema"]}"')
         yield db
+
+
+def set_format(where, version):
+    url = str(where["path_or_url"])
+    if url.startswith("mongodb"):
+        with pymongo.MongoClient(url) as client:
+            client.shop[f"guardednodes_{where['schema']}"].replace_one({"_id": "identity"}, {"value": f"{version} x"})
+    elif url.startswith("redis"):
+        with redis.Redis.from_url(url) as client:
+            client.set(f"guardednodes:{{{where['schema']}}}:identity", f"{version} x")
+    else:
+        run_sql(where, f"UPDATE guardednodes_format SET version = {version}")
 
 
 def run_sql(where, sql):

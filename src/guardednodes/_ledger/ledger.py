@@ -67,9 +67,8 @@ class Ledger:
         if owner is not None and not isinstance(owner, FromContext):
             raise GuardConfigError(f"owner must be read from each run, as in from_context('user_id'), not {owner!r}.")
         self._owner, self._opening = owner, opening or Opening()
-        self._own = Backend(
-            store, seconds(lease, "lease", positive=True), Payloads(serde, store.largest_payload), owner
-        )
+        codec = Payloads(serde, store.largest_payload)
+        self._own = Backend(store, seconds(lease, "lease", positive=True), codec, owner)
         weakref.finalize(self._own, self._own.gateway.close)
         self._lists_payloads = True  # the command line shows none
 

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 _IDENTITY, _FENCE = "identity", "fence"  # documents of the store's own. No transaction touches them.
 _BY_AGE = ("created_at", "_id")
-_INDEXES = {  # their fields, and which documents they have
+_INDEXES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {  # their fields, and which documents they have
     "age": (_BY_AGE, {"created_at": {"$exists": True}}),
     "open": (("is_open", *_BY_AGE), {"is_open": True}),
     "thread": (("thread_id", *_BY_AGE), {"thread_id": {"$exists": True}}),
@@ -39,6 +39,8 @@ _TOO_LARGE = (257, 334, 388, 10334, 17419, 17420)  # a transaction or a document
 
 
 class _Client:
+    identity = ""
+
     def __init__(self, pymongo: Any, client: Any, name: str) -> None:
         self.client, concerns = client, pymongo.read_concern.ReadConcern
         self.safely = {  # whatever the URL says
@@ -60,7 +62,7 @@ class _Stale(Exception):
 
 class MongoStore(ServerStore[_Client]):
     product, example = "MongoDB", "mongodb://user:password@host:27017/database"
-    largest_payload = 5_000_000  # an entry holds three
+    largest_payload = 3_500_000  # an entry holds three, and what its effect wrote beside its result
 
     def __init__(self, url: str, name: str, opening: Opening, *, assume_durable: bool) -> None:
         super().__init__(url, name, opening, assume_durable=assume_durable)
@@ -69,10 +71,7 @@ class MongoStore(ServerStore[_Client]):
         self._abandoned: list[Any] = []  # sessions whose transactions may still be open, and hold their documents
         with contextlib.suppress(ValueError, TypeError, OSError, self._errors.PyMongoError):
             with contextlib.closing(self._connect(Try(0)).client) as client:  # which has not connected yet
-                hosts = self._place.split("/")[2]
-                self._place = (
-                    f"{self._place.partition(':')[0]}://{hosts}/{client.get_default_database('guardednodes').name}"
-                )
+                self._name_database(client.get_default_database("guardednodes").name)
             return
         raise self._bad_url()
 
@@ -83,18 +82,20 @@ class MongoStore(ServerStore[_Client]):
     def read(self, ids: Sequence[str], marks: Sequence[str], attempt: Try, *, payloads: bool) -> Found:
         match = {"_id": {"$in": [_IDENTITY, *names_of(ids, marks)]}}
         pipeline = [{"$match": match}, {"$set": {"now": "$$NOW", **({} if payloads else _AT_A_GLANCE)}}]
-        rows = self._within(attempt, lambda it: list(it.snapshot.aggregate(pipeline, batchSize=100_000)))
-        documents = {row["_id"]: row for row in rows}
-        if (own := documents.pop(_IDENTITY, None)) is None or self._identity not in (None, own["value"]):
-            raise self._lost()
-        return found_in(documents.items(), own["now"].replace(tzinfo=UTC).timestamp())
+
+        def work(client: _Client) -> Found:
+            documents = {row["_id"]: row for row in client.snapshot.aggregate(pipeline, batchSize=100_000)}
+            if (own := documents.pop(_IDENTITY, {})).get("value") != client.identity:
+                raise self._lost()
+            return found_in(documents.items(), own["now"].replace(tzinfo=UTC).timestamp())
+
+        return self._within(attempt, work)
 
     def scan(self, index: Index, after: Place | None, limit: int, attempt: Try) -> list[Head]:
         by, value, is_reversed = index
         if by == "id":
-            rows = self._by_name(
-                {}, ENTRY + value, after and ENTRY + after.id, is_reversed, limit, Head._fields, attempt
-            )
+            place = after and ENTRY + after.id
+            rows = self._by_name({}, ENTRY + value, place, is_reversed, limit, Head._fields, attempt)
         else:
             fields, where = _INDEXES[by]
             where = {fields[0]: value} if by in ("thread", "owner") else where
@@ -170,9 +171,8 @@ class MongoStore(ServerStore[_Client]):
     def _together(self, client: _Client, operations: list[Any]) -> None:
         def apply(session: Any = None) -> None:
             result = client.collection.bulk_write(operations, session=session)
-            if result.matched_count + result.upserted_count < sum(
-                type(it) is self._pymongo.UpdateOne for it in operations
-            ):
+            updates = sum(type(it) is self._pymongo.UpdateOne for it in operations)
+            if result.matched_count + result.upserted_count < updates:
                 raise _Stale
 
         if len(operations) <= 1:  # with no transaction, a worker that freezes holds nothing
@@ -187,7 +187,7 @@ class MongoStore(ServerStore[_Client]):
                 raise
 
     def _operations(self, edits: Sequence[Edit]) -> list[Any]:
-        """Each edit is an update that must match, or else insert. A check changes its document, or it would not hold it."""
+        """Each edit is an update that must match or insert. Even a check changes its document, so as to hold it."""
         operations = []
         for name, expects, fields in edits:
             where: dict[str, Any] = {"_id": name}
@@ -235,25 +235,19 @@ class MongoStore(ServerStore[_Client]):
 
     def _require_plain(self, collection: Any) -> None:
         options = collection.options()
-        if odd := [
-            it for it in ("capped", "collation", "timeseries", "expireAfterSeconds", "viewOn") if options.get(it)
-        ]:
+        for odd in filter(options.get, ("capped", "collation", "timeseries", "expireAfterSeconds", "viewOn")):
             steps = "Copy its documents to a plain collection of that name, or if it is empty, drop it."
-            raise self._unsafe(
-                f"the collection {collection.name} has {odd[0]} set, so it may drop or mix entries", steps
-            )
+            raise self._unsafe(f"the collection {collection.name} has {odd} set, so it may drop or mix entries", steps)
         for index in collection.list_indexes():
             if "expireAfterSeconds" in index:
                 steps = f"Run db.getCollection({collection.name!r}).dropIndex({index['name']!r})."
                 raise self._unsafe("it has a TTL index, so it may drop entries", steps)
 
-    def _explain(self, error: Exception) -> LedgerError | None:
+    def _explain(self, error: Any) -> LedgerError | None:
         errors = self._errors
         code = _code_of(error) if isinstance(error, errors.OperationFailure) else None
         if isinstance(error, UnicodeError | errors.InvalidDocument) or code in _TOO_LARGE:
-            advice = (
-                "MongoDB takes 16 MB in a record, and in a write what fits its cache. Keep less, or split the plan."
-            )
+            advice = "A record can have 16 MB, and a write what fits the cache. Keep less, or split the plan."
             return Unfit(self._say("it can't store something of this call's, which is too large or is no text", advice))
         if not isinstance(error, errors.PyMongoError):
             return None
@@ -263,8 +257,8 @@ class MongoStore(ServerStore[_Client]):
         if isinstance(error, errors.ServerSelectionTimeoutError):
             advice = "Check that the server is up, and that its replica set has been initiated and has a primary."
             return TryAgain(self._say("no primary has answered", advice), may_land=True)
-        # A write's error quotes the write.
-        problem = NO_ANSWER if error.timeout else f"it gave error {code}" if code else error
+        name = code and (error.details or {}).get("codeName", "")  # and no more, since it may quote a payload
+        problem = NO_ANSWER if error.timeout else f"it gave error {code} {name}" if code else error
         return TryAgain(self._say(problem, "Check that the database is up, then run again."), may_land=True)
 
 

@@ -35,6 +35,8 @@ _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 class _Link:
     """One connection. The driver's client would retry by itself, and has one timeout for every call."""
 
+    identity = ""
+
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
@@ -60,11 +62,11 @@ class RedisStore(ServerStore[_Link]):
         self._redis, self._prefix = self._driver("redis", "redis"), f"guardednodes:{{{name}}}:"
         self._errors = self._redis.exceptions
         with contextlib.suppress(ValueError, TypeError, self._errors.RedisError):
-            if re.fullmatch(r"\w+://[^/,]+(/\d*)?", self._place):
+            if re.fullmatch(r"\d*", self._path):  # the driver would take any other for database 0
                 pool = self._redis.ConnectionPool.from_url(self._url)
                 self._new = partial(pool.connection_class, **self._redis.connection.parse_url(self._url))
                 self._new.keywords.pop("connection_class", None)
-                self._place = f"{self._place.rsplit('/', self._place.count('/') - 2)[0]}/{self._new().db}"
+                self._name_database(self._new().db)
                 return
         raise self._bad_url()
 
@@ -131,7 +133,7 @@ class RedisStore(ServerStore[_Link]):
 
     def _run(self, script: str, attempt: Try, plan: object, *more: object) -> Any:
         def run(link: _Link) -> Any:
-            return self._evaluate(link, attempt, script, self._identity or "", self._prefix, _to_json(plan), *more)
+            return self._evaluate(link, attempt, script, link.identity, self._prefix, _to_json(plan), *more)
 
         return self._use(run, attempt)
 
@@ -161,9 +163,7 @@ class RedisStore(ServerStore[_Link]):
             said = [it.decode() for it in link.ask(attempt, "CONFIG", "GET", *_SYNCED)]
             settings = dict(zip(said[::2], said[1::2], strict=True))
         if int(info.get("redis_version", "7").partition(".")[0]) < 7 or info.get("cluster_enabled") == "1":
-            raise self._unsafe(
-                "it is a cluster, or is older than Redis 7", "Use a single server of version 7 or later."
-            )
+            raise self._unsafe("it is a cluster, or is older than Redis 7", "Use one server, of version 7 or later.")
         if info.get("role", "master") != "master":
             raise TryAgain(self._say("it is a replica", "Give the primary's address."))
         if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
@@ -171,7 +171,7 @@ class RedisStore(ServerStore[_Link]):
             raise self._unsafe(f"its maxmemory-policy is {policy}, so it may drop entries", steps)
         if self._assume_durable:
             return
-        hosted = "For a hosted service that keeps every acknowledged write, pass assume_durable=True."
+        hosted = "If it is a hosted service that keeps every write, pass assume_durable=True, or --assume-durable."
         if settings.keys() != _SYNCED.keys():
             steps = f"Allow its user INFO and CONFIG GET. {hosted}"
             raise self._unsafe("it does not show its settings, so it may lose writes", steps)
@@ -188,7 +188,7 @@ class RedisStore(ServerStore[_Link]):
         if isinstance(error, errors.OutOfMemoryError):
             return LedgerError(self._say("it is full", "Raise its maxmemory, and then run `guardednodes prune`."))
         if isinstance(error, errors.ResponseError) and text.startswith(scripts.LOST):
-            return self._lost() if self._identity else TryAgain(self._say("it was being closed", "Run again."))
+            return self._lost()
         if not isinstance(error, errors.RedisError | OSError):
             return None
         message = self._say(error, "Check that the server is up, then run again.")
@@ -217,9 +217,8 @@ def _members(name: str, fields: Document) -> list[str]:
         of_thread = [] if fields["of_thread"] is None else [_start("of_thread", fields["of_thread"])]
         return [start + name for start in (_start("id"), *of_thread)]
     starts = [_start("age"), *[_start("open")] * fields["is_open"]]
-    starts += [
-        _start(by, it) for by, it in [("thread", fields["thread_id"]), ("owner", fields["owner"])] if it is not None
-    ]
+    whose = {"thread": fields["thread_id"], "owner": fields["owner"]}
+    starts += [_start(by, value) for by, value in whose.items() if value is not None]
     return [_start("id") + name, *(start + _age(fields["created_at"]) + name for start in starts)]
 
 
@@ -244,7 +243,5 @@ def _for_lua(edit: Edit, payloads: list[bytes]) -> dict[str, Any]:
 
 
 def _document(fields: Iterable[str], row: Sequence[bytes | None]) -> Document:
-    return {
-        it: None if data is None else _PARSERS.get(it, bytes.decode)(data)
-        for it, data in zip(fields, row, strict=False)
-    }
+    pairs = zip(fields, row, strict=False)  # a mark has no payloads
+    return {field: None if data is None else _PARSERS.get(field, bytes.decode)(data) for field, data in pairs}

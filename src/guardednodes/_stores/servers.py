@@ -8,17 +8,23 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import ModuleType
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 from urllib.parse import unquote
 
 from .._drivers.forks import ForkAware
 from .._ledger.store import Opening, Try
 from .._model.errors import GuardConfigError, LedgerError
 from . import schema
-from .idle import C, Idle
+from .idle import Closable, Idle
+
+
+class Client(Closable, Protocol):
+    identity: str  # of the ledger that it found when it connected
+
 
 T = TypeVar("T")
-_URL = re.compile(r"([\w+]+)://(?:([^/?#@\s]*)@)?([^/?#@\s]+(?:/[^/?#@\s]*)?)(?:\?([^#@\s]*))?")
+C = TypeVar("C", bound=Client)
+_URL = re.compile(r"([\w+]+)://(?:([^/?#@\s]*)@)?([^/?#@\s]+)(?:/([^/?#@\s]*))?(?:\?([^#@\s]*))?")
 
 
 class ServerStore(ForkAware, ABC, Generic[C]):
@@ -30,12 +36,12 @@ class ServerStore(ForkAware, ABC, Generic[C]):
         """`name` is its `schema`, which keeps it apart from other ledgers on the server."""
         if not (found := _URL.fullmatch(url.strip())):
             raise self._bad_url()
-        scheme, credentials, place, query = found.groups("")
+        scheme, credentials, hosts, path, query = found.groups("")
         self._url = scheme.lower() + found[0].removeprefix(scheme)
         hidden = [*credentials.split(":", 1), *re.findall(r"(?i)(?:password|username|properties)=([^&]*)", query)]
         self._secrets = sorted({*hidden, *map(unquote, hidden)} - {""}, key=len, reverse=True)
         self._name, self.opening, self._assume_durable = schema.checked_name(name), opening, assume_durable
-        self._place = f"{scheme.lower()}://{place}"
+        self._server, self._path = f"{scheme.lower()}://{hosts}", path
         self.on_command_line = f'--ledger "${{GUARDEDNODES_LEDGER:?set it to the {self.product} URL}}" --schema {name}'
         self.on_command_line += " --assume-durable" * assume_durable
         self._idle = Idle[C]()
@@ -43,16 +49,16 @@ class ServerStore(ForkAware, ABC, Generic[C]):
         self._is_lost = False
         super().__init__()
 
-    @property
-    def where(self) -> str:
-        return f"{self._place} (schema {self._name})"
+    def _name_database(self, database: object) -> None:
+        """As the driver has read it from the URL, so that two spellings of one place are one."""
+        self.where = f"{self._server}/{database} (schema {self._name})"
 
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self._idle = Idle[C]()
 
     def close(self) -> None:
-        self._identity = self._identity if self._is_lost else None
+        self._identity = None
         self._idle.close()
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str:
@@ -70,7 +76,7 @@ class ServerStore(ForkAware, ABC, Generic[C]):
 
     @abstractmethod
     def _set_up(self, client: C, attempt: Try, born: float | None) -> str | None:
-        """Gives the ledger's identity, which starts with its format and a space. With `born`, it makes a missing one."""
+        """Gives the ledger's identity: its format, a space and a token. With `born`, it makes a missing one."""
 
     @abstractmethod
     def _explain(self, error: Exception) -> LedgerError | None:
@@ -78,6 +84,8 @@ class ServerStore(ForkAware, ABC, Generic[C]):
 
     def _use(self, work: Callable[[C], T], attempt: Try) -> T:
         """A client that has failed is dropped, so the next try checks the server's settings again."""
+        if self._is_lost:
+            raise self._lost()
         idle, client = self._idle, None
         try:
             closings, client = idle.closings, idle.take()
@@ -98,13 +106,14 @@ class ServerStore(ForkAware, ABC, Generic[C]):
         known = self._identity
         may_create = self.opening.create and known is None
         found = self._set_up(client, attempt, (self.opening.named_at or time.time()) if may_create else None)
-        if known not in (None, found) or self._is_lost:
+        if known not in (None, found):
             raise self._lost()
         if found is None:
             raise schema.no_ledger(self.where)
         version = found.partition(" ")[0]
         schema.checked_format(int(version) if version.isdecimal() else None, self.where)
-        self._identity, self.opening.named_at = found, None
+        self._identity = client.identity = found
+        self.opening.named_at = None
 
     def _lost(self) -> LedgerError:
         self._is_lost = True
