@@ -22,6 +22,7 @@ from .migration import migration
 from .on_call import on_call
 from .profile import profile
 from .scale import scale
+from .servers import on_servers
 from .timing import Effort, table
 from .transactions import transactions
 
@@ -35,6 +36,7 @@ SECTIONS = (
     "profile",
     "scale",
     "on-call",
+    "servers",
     "migration",
     "plans",
     "import",
@@ -84,6 +86,7 @@ def main() -> None:
             "import": lambda: measures.imports(folder, effort),
             "scale": lambda: scale(folder, url, effort),
             "on-call": lambda: on_call(folder, url, effort),
+            "servers": lambda: on_servers(folder, effort),
             "migration": lambda: migration(folder, url, effort),
         }
         for section in (name for name in sections if name in args.only):

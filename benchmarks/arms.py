@@ -47,7 +47,7 @@ async def async_effect(state: Any) -> dict[str, str]:
 @dataclass
 class Setting:
     folder: Path
-    url: str | None  # of Postgres; None for SQLite
+    url: str | None  # of a server; None for SQLite
     is_async: bool
     runner: asyncio.Runner
     stack: contextlib.ExitStack

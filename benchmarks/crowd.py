@@ -59,7 +59,7 @@ async def async_effect(state: Any) -> Any:
     return effect(state)
 
 
-def _in_turn(setting: Setting, call: Callable[[Any], Any], wait: Callable[[Any], Any] = lambda result: result) -> Job:
+def in_turn(setting: Setting, call: Callable[[Any], Any], wait: Callable[[Any], Any] = lambda result: result) -> Job:
     def job(keys: list[str]) -> None:
         for key in keys:
             wait(call({"order_id": key}))
@@ -74,15 +74,15 @@ def _in_turn(setting: Setting, call: Callable[[Any], Any], wait: Callable[[Any],
 def _jobs(setting: Setting) -> dict[str, Job]:
     act: Any = async_effect if setting.is_async else effect
     ledger = setting.stack.enter_context(open_ledger(setting.location("crowd")))
-    flow: Any = entrypoint(_saver(setting))(_in_turn(setting, task(act), lambda future: future.result()))
+    flow: Any = entrypoint(_saver(setting))(in_turn(setting, task(act), lambda future: future.result()))
     invoke = flow.ainvoke if setting.is_async else flow.invoke
     with launching_dbos(setting):
-        workflow = DBOS.workflow()(_in_turn(setting, DBOS.step()(act)))
+        workflow = DBOS.workflow()(in_turn(setting, DBOS.step()(act)))
     return {
-        "guardednodes": _in_turn(
+        "guardednodes": in_turn(
             setting, guarded_node(act, name="bench.crowd", key="order_id", request=(), ledger=ledger)
         ),
-        "exactly-once": _in_turn(setting, once(once_store(setting), key=lambda state: state["order_id"])(act)),
+        "exactly-once": in_turn(setting, once(once_store(setting), key=lambda state: state["order_id"])(act)),
         "@task": lambda keys: invoke(keys, {"configurable": {"thread_id": keys[0]}}, durability="sync"),
         "DBOS": workflow,
     }
@@ -105,7 +105,7 @@ def _saver(setting: Setting) -> Any:
     return saver
 
 
-def _arm(setting: Setting, job: Job, width: int, each: int = EACH) -> Callable[[], list[float]]:
+def arm_of(setting: Setting, job: Job, width: int, each: int = EACH) -> Callable[[], list[float]]:
     """Gives the seconds for each call."""
     threads = setting.stack.enter_context(ThreadPoolExecutor(width))
 
@@ -131,10 +131,10 @@ def _measure(folder: Path, url: str | None, effort: Effort) -> dict[str, dict[st
         with settings(folder, url, is_async) as (_, setting):
             jobs = _jobs(setting)
             for job in jobs.values():  # exactly-once's first async call must be alone
-                _arm(setting, job, 1, each=2)()
-            arms = {f"guardednodes, {width}": _arm(setting, jobs["guardednodes"], width) for width in (64, 512)}
-            arms = {"guardednodes, 1": _arm(setting, jobs["guardednodes"], 1, each=50), **arms}
-            arms |= {f"{peer}, 64": _arm(setting, jobs[peer], 64 if effort.rounds > 2 else 4) for peer in PEERS}
+                arm_of(setting, job, 1, each=2)()
+            arms = {f"guardednodes, {width}": arm_of(setting, jobs["guardednodes"], width) for width in (64, 512)}
+            arms = {"guardednodes, 1": arm_of(setting, jobs["guardednodes"], 1, each=50), **arms}
+            arms |= {f"{peer}, 64": arm_of(setting, jobs[peer], 64 if effort.rounds > 2 else 4) for peer in PEERS}
             figures = interleave(arms, Effort(0.01, max(2, effort.rounds // 13), 0))
             found["tasks" if is_async else "threads"] = {name: it[0] for name, it in figures.items()}
     return found
@@ -154,9 +154,9 @@ def crowd(folder: Path, postgres: str, effort: Effort) -> Section:
     for label, arms in found.items():
         ours, peer = arms["guardednodes, 64"], min(PEERS, key=lambda name: arms[f"{name}, 64"].median)
         if label.startswith("SQLite"):
-            verdicts.append(_at_least(f"64 at once against one at a time: {label}", 4, ours, arms["guardednodes, 1"]))
-        verdicts.append(_at_least(f"64 at once against {peer}: {label}", 2, ours, arms[f"{peer}, 64"]))
-        verdicts.append(_at_least(f"512 at once against 64: {label}", 0.8, arms["guardednodes, 512"], ours))
+            verdicts.append(at_least(f"64 at once against one at a time: {label}", 4, ours, arms["guardednodes, 1"]))
+        verdicts.append(at_least(f"64 at once against {peer}: {label}", 2, ours, arms[f"{peer}, 64"]))
+        verdicts.append(at_least(f"512 at once against 64: {label}", 0.8, arms["guardednodes, 512"], ours))
     names = next(iter(found.values()))
     rows = [
         [
@@ -168,7 +168,7 @@ def crowd(folder: Path, postgres: str, effort: Effort) -> Section:
     return table(["first calls a second", *found], rows), verdicts
 
 
-def _at_least(measure: str, limit: float, ours: Figure, theirs: Figure) -> Verdict:
+def at_least(measure: str, limit: float, ours: Figure, theirs: Figure) -> Verdict:
     ratio = theirs.median / ours.median
     return Verdict(measure, f"at least {limit:g}x", f"{ratio:.2f}x", ratio >= limit)
 

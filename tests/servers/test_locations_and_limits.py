@@ -59,9 +59,8 @@ def test_a_url_is_taken_without_connecting_and_only_its_place_is_shown(url, show
         "ann:horse@HERE/0?pasword=horse",
     ],
 )
-@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.slow_except("redis|@horse")
-def test_no_error_shows_a_password(scheme, rest):
+def test_no_error_shows_a_password(scheme, rest, recwarn):
     url = f"{scheme}://{rest}".replace("HERE", f"127.0.0.1:{free_port()}")
     for location in (url, Path(url)):
         error = attempt(lambda location=location: open_ledger(location, create=False).pauses())
@@ -69,6 +68,7 @@ def test_no_error_shows_a_password(scheme, rest):
         while error:
             assert "horse" not in "".join(traceback.format_exception_only(error))
             error = error.__cause__ or error.__context__
+    assert not any("horse" in str(it.message) for it in recwarn)
 
 
 def test_a_wrong_password_is_named_as_such(mongodb_url, redis_url, at):

@@ -145,7 +145,8 @@ def schema_of(collection):
 )
 def test_a_collection_that_drops_or_mixes_entries(options, collection, mongodb_url, at, far):
     collection.database.create_collection(collection.name, **options)
-    assert f"has {next(iter(options))} set" in refusal(far, ledger := at(mongodb_url, schema=schema_of(collection)))
+    said = refusal(far, ledger := at(mongodb_url, schema=schema_of(collection)))
+    assert f"has {next(iter(options))} set" in said
     collection.drop()
     assert_works(far, ledger)
 
