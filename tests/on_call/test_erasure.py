@@ -15,7 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from support import postgres
 from support.chat import Chat, script
 from support.modes import Mode, attempt
-from support.shop import NOW, ORDER, chain, charge_node, only
+from support.shop import NOW, ORDER, Order, chain, charge_node, only
 
 from guardednodes import (
     PER_TURN,
@@ -24,6 +24,7 @@ from guardednodes import (
     Isolated,
     LedgerError,
     NotApplied,
+    Plan,
     Reversible,
     commit_node,
     from_context,
@@ -171,7 +172,7 @@ def test_nothing_is_left_in_a_file_whose_pages_have_been_split_and_merged(opener
 
 
 def test_open_entries_are_left_and_reported_and_a_second_run_takes_them(shop, opener, far, ledger):
-    shop.order("zelda-1", "zelda's thread", "zelda")
+    shop.order("zelda-1", "zelda's first thread", "zelda")
     far.after.append(TimeoutError("no answer for zelda"))
     shop.order("zelda-2", "zelda's thread", "zelda")
     erased, (doubt,) = ledger.erase(owner="zelda")
@@ -363,3 +364,18 @@ def test_a_chat_that_goes_on_is_told_once_of_an_erased_result_and_can_then_ask_a
     assert "its result was erased" in chat.say("pay", config=on("t", "zelda"))[-1].text and far.effects == ["pay"]
     chat.say("pay", config=on("t", "zelda"))
     assert far.effects == ["pay", "pay"]
+
+
+def test_a_job_that_is_stopped_keeps_what_it_needs_to_roll_back(shop, far, ledger):
+    def pay(state):
+        raise LookupError
+
+    options = {"key": "order_id", "request": (), "not_applied": LookupError, "recovery": shop.undo}
+    plan = Plan([shop.charge, guarded_node(pay, name="pay", ledger=ledger, **options)])
+    graph = plan.compile(Order, checkpointer=InMemorySaver())
+    ledger.pause("pay")
+    attempt(graph.invoke, ORDER, on("t", "zelda"))
+    assert (ledger.erase(owner="zelda").erased, ledger.erase(id=next(ledger.entries()).id).erased) == ([], [])
+    ledger.unpause("pay")
+    recover(graph)
+    assert (far.effects, ledger.erase(owner="zelda").left) == (["A", "undo A"], [])

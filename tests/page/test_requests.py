@@ -8,9 +8,10 @@ import re
 import pytest
 from fastapi import FastAPI
 from starlette.testclient import TestClient
-from support.shop import chain
+from support.modes import attempt
+from support.shop import ORDER, chain, charge_node
 
-from guardednodes import Applied, GuardConfigError, guarded_node, ui
+from guardednodes import Applied, GuardConfigError, Reversible, guarded_node, rollback_node, ui
 from guardednodes.ui._gate import ACTIONS
 from guardednodes.ui._serve import local_app
 
@@ -184,7 +185,16 @@ def test_pages_of_a_search_miss_nothing_and_repeat_nothing(shop, ledger):
 
 
 @pytest.mark.parametrize(
-    "path", ["/search?status=x", "/search?hours=x", "/search?after=x", "/search.csv?status=x", "/erase", "/entries/x"]
+    "path",
+    [
+        "/search?status=x",
+        "/search?hours=x",
+        "/search?after=x",
+        "/search.csv?status=x",
+        "/erase",
+        "/erase?id=x",
+        "/entries/x",
+    ],
 )
 def test_a_damaged_link_gets_a_screen_that_says_so(path, ledger):
     response = client_of(ledger).get(path)
@@ -208,3 +218,45 @@ def test_no_stored_class_is_loaded(ledger):
     assert "r-7" in screen.text and client.get("/search.csv").status_code == 200
     assert "One repeat is permitted" in client.post("/do/redo", data={**hidden(screen, "redo"), "reason": "x"}).text
     assert Receipt.made == before
+
+
+def test_an_undo_that_is_in_doubt_is_settled_beside_its_own_key(far, ledger):
+    node = charge_node(far, ledger, recovery=Reversible(lambda entry: 1 / 0))
+    attempt(chain(node, rollback_node(node)).invoke, ORDER)
+    client, (effect, undo) = client_of(ledger), ledger.entries()
+    text = client.get(f"/entries/{effect.id}").text
+    assert "/do/settle" not in text and f"/entries/{undo.id}" in text
+    assert hidden(client.get(f"/entries/{undo.id}"), "settle")["entry"].startswith(undo.key)
+
+
+def test_a_result_can_be_put_right_while_its_job_waits_and_its_fields_are_named(shop, ledger):
+    shop.order("A"), shop.doubt("B")
+    client, path = client_of(ledger), f"/entries/{next(ledger.check()).id}"
+    assert "have <code>receipt</code>" in client.get(path).text
+    for result in ("", '{"receipt": "r-7"}'):
+        form = {**hidden(client.get(path), "settle"), "verdict": "applied", "result": result, "reason": "looked"}
+        assert client.post("/do/settle", data=form).status_code == 200
+    assert (shop.recover(), shop.order("B")["receipt"]) == ({"resumed"}, "r-7")
+
+
+def test_it_says_when_nothing_will_send_what_did_not_happen(far, ledger):
+    far.before.append(TimeoutError())
+    attempt(charge_node(far, ledger), ORDER)
+    client, path = client_of(ledger), f"/entries/{next(ledger.check()).id}"
+    screen = client.get(path)
+    assert "Its job waits" not in screen.text
+    form = {**hidden(screen, "settle"), "verdict": "not_applied", "reason": "looked"}
+    assert "nothing will send it" in client.post("/do/settle", data=form).text
+
+
+@pytest.mark.parametrize(("name", "is_known"), [("shop.charge", True), ("shop.charge:undo", True), ("shop.*", False)])
+def test_a_pause_of_a_name_that_no_entry_has_is_not_reported_as_working(name, is_known, shop, ledger):
+    shop.order("A")
+    text = client_of(ledger).post("/do/pause", data={"name": name, "reason": "why"}).text
+    assert ("No worker will start it" in text, "may have stopped nothing" in text) == (is_known, not is_known)
+
+
+def test_the_start_of_an_id_leads_to_its_entry(shop, ledger):
+    shop.order("A")
+    id = next(ledger.entries()).id
+    assert client_of(ledger).get(f"/search?q={id[:13]}").url.path == f"/entries/{id}"

@@ -131,6 +131,7 @@ class Job:
 
     role, thread, turn, first, is_checkpointed = "operator", "t", 0, ("run",), False
     may_decide, never_fails = True, False
+    is_late = False  # a turn that is delivered again, and so keeps no order with the others
 
     def __init__(self, name, protocol):
         self.name, self._protocol = name, protocol
@@ -222,7 +223,8 @@ class TurnJob(Job):
 
     role = "turn"
 
-    def __init__(self, guard, turn, *, trims=False):
+    def __init__(self, guard, turn, *, trims=False, is_late=False):
+        self.is_late = is_late
         self.name, self.turn, self._guard, self._trims = f"turn {turn}", turn, guard, trims
 
     def input(self, world):

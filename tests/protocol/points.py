@@ -13,7 +13,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from guardednodes._langgraph import context
 from guardednodes._model.machines import Machine
 from guardednodes._protocol import lapse
-from guardednodes._protocol.ops import Act, Call, Report
+from guardednodes._protocol.ops import Act, Call, LookForPause, Report
 
 from .threads import origin
 
@@ -71,6 +71,8 @@ class Point:
         finally:
             var_child_runnable_config.reset(token)
         self.arrows = arrows_since()
+        if parent and type(parent.op) is LookForPause:  # which comes between the making of an intent and its write
+            self.arrows |= parent.arrows
         self.wish = self.op.function() if isinstance(self.op, Act | Call) else None
 
     def after(self, key, input=None):

@@ -299,6 +299,18 @@ def two_turns(shop):
     return Cast([TurnJob(guard, 1), TurnJob(guard, 2)])
 
 
+@scenario(FAR_ENDS[:1])
+def a_refused_turn_comes_again_after_the_next(shop):
+    guard = shop.tool()
+    return Cast([TurnJob(guard, 1, is_late=True)], given=[(TurnJob(guard, 1), REFUSED), (TurnJob(guard, 2),)])
+
+
+@scenario(FAR_ENDS[:1], 2, faults=(CRASH,))
+def twin_calls_before_a_trimmed_turn(shop):
+    guard = shop.tool()
+    return Cast([TurnJob(guard, 1)] * 2 + [TurnJob(guard, 2, trims=True)])
+
+
 @scenario(FAR_ENDS, 2, faults=())
 def twin_calls_after_a_doubt(shop):
     guard = shop.tool()

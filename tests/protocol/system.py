@@ -110,13 +110,15 @@ class System:
     def runnable(self, state):
         """The (worker, task) pairs that can take a step. Twins start in order, and turns one after the other."""
         found, unstarted = [], []
-        turn = min((worker.job.turn for worker in state.workers if worker.job.turn and not worker.ending), default=0)
+        turn = min(
+            (it.job.turn for it in state.workers if it.job.turn and not (it.ending or it.job.is_late)), default=0
+        )
         for w, worker in enumerate(state.workers):
             if worker.checkpoint:
                 found += [
                     (w, t) for t, task in enumerate(worker.tasks) if task.point.op and not self._waits(state, task)
                 ]
-            elif worker.job not in unstarted and worker.job.turn <= turn:
+            elif worker.job not in unstarted and (worker.job.turn <= turn or worker.job.is_late):
                 unstarted.append(worker.job)
                 found.append((w, 0))
         return found

@@ -317,7 +317,13 @@ PLANTED = {
     "a turn's marks are not conditional": (
         turns.origin_of,
         ("marks=marks)", "marks=[Mark(*mark[:2]) for mark in marks])"),
-        "twin_calls_after_a_doubt[looks_up]",
+        "twin_calls_before_a_trimmed_turn[plain]",
+        "no false done",
+    ),
+    "a later turn does not join a request that was held back": (
+        turns._carries_over,
+        ("may_stand or is_held_back", "may_stand"),
+        "a_refused_turn_comes_again_after_the_next[plain]",
         ONCE,
     ),
     "a turn's marks are not synced": (
@@ -490,13 +496,13 @@ PLANTED = {
     ),
     "an erasure leaves the key's parts": (
         pruning.erase,
-        ('parts="[]", ', ""),
+        ('"parts": "[]", ', ""),
         "an_erasure_among_deliveries[plain]",
         "erased",
     ),
     "an erasure forgets what was done": (
         pruning.erase,
-        ('parts="[]"', 'parts="[]", status="failed"'),
+        ('"parts": "[]"', '"parts": "[]", "status": "failed"'),
         "an_erasure_among_deliveries[plain]",
         ONCE,
     ),

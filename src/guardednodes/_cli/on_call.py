@@ -6,14 +6,12 @@ import contextlib
 import json
 import tempfile
 from argparse import Namespace
-from itertools import chain
 from pathlib import Path
 
-from guardednodes import GuardConfigError, Ledger
+from guardednodes import GuardConfigError
 
 from .._ledger.ledger import signature
-from .._ledger.scans import pages
-from .._ledger.store import Index
+from .._ledger.scans import has_had
 from . import output
 from .arguments import ledger_in
 
@@ -28,17 +26,9 @@ def pause(args: Namespace) -> int:
             print(output.escaped(f"Paused {args.name or 'every effect'}. {still}"), flush=True)
             if running:
                 output.print_entries(running, False, "")
-        if args.name and not _has_had(ledger, args.name):
+        if args.name and not has_had(ledger._backend, args.name):
             output.warn(f"no entry is named {args.name!r}. If that is a typo, the effect is NOT paused: see `status`.")
     return 0
-
-
-def _has_had(ledger: Ledger, name: str) -> bool:
-    """An undo that has never been needed has no entry, so its effect's will do."""
-    effect, _, kind = name.rpartition(":")
-    names = {name, effect} if kind in ("undo", "discard", "promote") else {name}
-    heads = chain.from_iterable(pages(ledger._backend, Index("age", is_reversed=True), 5000))
-    return any(head.name in names for head in heads)
 
 
 def unpause(args: Namespace) -> int:

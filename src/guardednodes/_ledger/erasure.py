@@ -5,6 +5,7 @@ The entries go last, since they lead to the rest. So an erasure that is cut shor
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 from .._drivers.run import drive
 from .._model import search
 from .._model.changes import Mark, StoredMark
-from .._model.predicates import UNDOABLE, is_open
+from .._model.predicates import UNDOABLE, is_open, is_undecided
 from .._model.record import Record, follow_up, reversal
 from .._protocol import pruning, tidying
 from .._protocol.ops import Read
@@ -42,6 +43,7 @@ class _Erasure:
         self._ids: dict[str, None] = {}  # of the subject's entries
         self._threads = {subject.thread} if subject.thread else set()  # that the subject has used
         self._visitors: set[str] = set()  # threads that may have a label of those entries
+        self._undecided: dict[str, str] = {}  # those entries' threads, by id
         self._names = {subject.owner, subject.thread}
 
     def run(self, who: dict[str, Any]) -> tuple[list[str], list[str]]:
@@ -89,6 +91,8 @@ class _Erasure:
             self._threads |= {record.thread_id} if record.thread_id else set()
             self._visitors |= search.threads_in(record)
             self._names.add(record.owner)
+            if is_undecided(record) and record.thread_id:
+                self._undecided[record.id] = record.thread_id
             for key in search.keys_of(record) if record.kind in UNDOABLE else ():
                 follow_ups += [follow_up(record._replace(key=key), kind).id for kind in (reversal(record), "promote")]
         if follow_ups:
@@ -111,7 +115,11 @@ class _Erasure:
         return [id for id in others if not drive(pruning.erase_visitor(id, thread), self._backend)]
 
     def _erase_entries(self, who: dict[str, Any], *, dry_run: bool) -> list[str]:
-        pages = (pruning.erase(ids, who, dry_run=dry_run) for ids in scans.batches(self._ids))
+        """A job that has not ended keeps what it would need to roll back."""
+        unfinished = scans.scan(self._backend, scans.Selection(open_since=math.inf)) if self._undecided else ()
+        busy = {thread for record, _ in unfinished for thread in search.threads_in(record)}
+        due = [id for id in self._ids if self._undecided.get(id) not in busy]
+        pages = (pruning.erase(ids, who, dry_run=dry_run) for ids in scans.batches(due))
         return [id for steps in pages for id in gently(steps, self._backend)]
 
     def _erase_marks(self, thread: str, erased: Collection[str], visited: Collection[str], *, is_own: bool) -> bool:

@@ -134,6 +134,13 @@ def scan(
         yield from filter(None, map(as_it_is, records, [seen.now] * len(ids)))
 
 
+def has_had(backend: Backend, name: str) -> bool:
+    """Whether an entry has this name. An undo that has never been needed has no entry, so its effect's will do."""
+    effect, _, kind = name.rpartition(":")
+    names = {name, effect} if kind in ("undo", "discard", "promote") else {name}
+    return any(head.name in names for page in pages(backend, Index("age", is_reversed=True), 5000) for head in page)
+
+
 def with_history(backend: Backend, record: Record) -> Record:
     """With the lines that were moved to pages, to be shown."""
     if not record.pages:

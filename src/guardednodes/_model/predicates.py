@@ -110,17 +110,21 @@ def is_bare(record: Record) -> bool:
     return bool(record.pruned) and not record.history
 
 
+def is_undecided(record: Record) -> bool:
+    """It stands, and may yet be committed or undone."""
+    return record.status == "done" and not record.decision and record.kind in UNDOABLE
+
+
 def is_prunable(record: Record, parent: Record | None) -> bool:
     """No job, undo or person can still need its payloads. `parent` is the entry that a follow-up is about."""
-    may_be_undone = record.status == "done" and not record.decision and record.kind in UNDOABLE
     is_awaited = parent is not None and parent.decision in UNFINISHED
-    is_needed = is_open(record) or may_be_undone or is_awaited or record.may_repeat or rests_on_word(record)
+    is_needed = is_open(record) or is_undecided(record) or is_awaited or record.may_repeat or rests_on_word(record)
     return not (is_needed or is_bare(record))
 
 
 def is_erasable(record: Record, parent: Record | None) -> bool:
     """Unlike pruning, erasure takes an effect that could still be undone, which it then can't be."""
-    may_be_promoted = record.status == "done" and not record.decision and record.kind == "isolated"
+    may_be_promoted = is_undecided(record) and record.kind == "isolated"
     return not (is_open(record) or may_be_promoted or (parent is not None and parent.decision in UNFINISHED))
 
 

@@ -16,6 +16,7 @@ from starlette.responses import RedirectResponse, Response
 
 from guardednodes import Applied, Entry, GuardError, NotApplied
 
+from .._ledger.scans import has_had
 from .._model.text import label
 from ._gate import person_of
 from ._render import link
@@ -89,17 +90,15 @@ def redo(ledger: LedgerView, form: Form, who: dict[str, Any]) -> Done:
     return Done("redone", path=f"/entries/{entry.id}")
 
 
-def _name_in(form: Form) -> str | None:
-    return None if "everything" in form else form.get("name", "").strip()
-
-
 def pause(ledger: LedgerView, form: Form, who: dict[str, Any]) -> Done:
     """It needs no token, since stopping is right whatever has happened meanwhile."""
-    return Done("paused", len(ledger.pause(_name_in(form), **who)))
+    name = None if "everything" in form else form.get("name", "").strip()
+    running = ledger.pause(name, **who)
+    return Done("paused" if name is None or has_had(ledger._backend, name) else "unknown", len(running))
 
 
 def unpause(ledger: LedgerView, form: Form, who: dict[str, Any]) -> Done:
-    name = _name_in(form)
+    name = form.get("name")
     if [it.since.isoformat() for it in ledger.pauses() if it.name == name] != [form.get("seen")]:
         raise HTTPException(409, f"That pause {_STALE}")
     ledger.unpause(name, **who)

@@ -30,8 +30,9 @@ def render(request: Request, template: str, code: int = 200, /, **values: Any) -
     def url(path: str, **query: object) -> str:
         return link(request, path, **query)
 
-    notice = _words.notice(request.query_params.get("done", ""), request.query_params.get("n", ""))
-    shared = {"url": url, "person": person_of(request), "notice": notice, "screen": template}
+    done = request.query_params.get("done", "")
+    notice = _words.notice(done, request.query_params.get("n", ""))
+    shared = {"url": url, "person": person_of(request), "notice": notice, "done": done, "screen": template}
     text = _templates.get_template(f"{template}.html").render(shared | values)
     return HTMLResponse(text.encode(errors="backslashreplace"), code)
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import RedirectResponse, Response, StreamingResponse
 
 from guardednodes import Entry, GuardConfigError
 
@@ -19,11 +19,12 @@ from .._cli import sheet
 from .._model.entry import EntryStatus, Erasure
 from .._model.pauses import Pause
 from .._model.search import Place
-from ._render import render
+from ._render import link, render
 from ._view import Effect, LedgerView
 from ._words import PERIODS
 
 _PAGE = 50
+_SHORT_ID = 13  # characters, as the commands print one
 _FIELDS = ("q", "owner", "thread", "key", "name", "status", "hours")
 
 
@@ -84,6 +85,8 @@ def search(request: Request) -> Response:
     except ValueError:
         raise GuardConfigError("That link is damaged. Search again.") from None
     found = list(_matches(ledger, asked, after, _PAGE + 1))
+    if not found and len(asked["q"]) >= _SHORT_ID and (named := ledger.get(asked["q"])):
+        return RedirectResponse(link(request, f"/entries/{named.id}"), 303)
     last = found[_PAGE - 1][0] if len(found) > _PAGE else None
     return render(
         request,
@@ -104,14 +107,21 @@ def export(request: Request) -> Response:
 
 
 def entry(request: Request) -> Response:
-    ledger = ledger_of(request)
-    if (found := ledger.get(request.path_params["id"])) is None:
+    found = _required(ledger := ledger_of(request), request.path_params["id"])
+    fields = ledger.usual_fields(found.name) if found.status == "in_doubt" or found.stopped_threads else []
+    return render(request, "entry", entry=found, undo=ledger.undo_of(found), fields=fields, pauses=_pauses(ledger))
+
+
+def _required(ledger: LedgerView, id: str) -> Entry:
+    if (found := ledger.get(id)) is None:
         raise HTTPException(404, "This ledger has no such entry. Try searching for its order, customer or thread.")
-    return render(request, "entry", entry=found, pauses=_pauses(ledger))
+    return found
 
 
 def erasure(request: Request) -> Response:
     ledger, subject = ledger_of(request), subject_in(request.query_params)
+    if "id" in subject:
+        _required(ledger, subject["id"])
     preview = ledger.erase(**subject, dry_run=True)
     return render(request, "erase", subject=subject, preview=preview, seen=token_of(preview), pauses=_pauses(ledger))
 

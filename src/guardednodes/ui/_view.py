@@ -22,7 +22,7 @@ from .._ledger.scans import Selection
 from .._ledger.store import Index
 from .._model.entry import EntryStatus
 from .._model.predicates import needs_attention
-from .._model.record import Absence, Record
+from .._model.record import Absence, Record, awaited_follow_up
 from .._model.search import Place
 from .._model.stops import stops_on
 from .._model.views import shown_status, without_payloads
@@ -85,6 +85,18 @@ class LedgerView(Ledger):
         found = scans.scan(self._backend, selection._replace(is_reversed=True, after=after), is_wanted, size=size)
         for record, gone in islice(found, size):
             yield Place(record.created_at, record.id), self._entry(record, gone, in_full=False)
+
+    def undo_of(self, entry: Entry) -> Entry | None:
+        """The undo or the promote that it is waiting on, if that has been tried."""
+        record = self._backend.read(Read([entry.id], payloads=False)).records.get(entry.id)
+        awaited = record and awaited_follow_up(record)
+        return self.get(awaited.id) if awaited else None
+
+    def usual_fields(self, name: str) -> list[str]:
+        """Those of a recent result of this effect."""
+        heads = self._backend.gateway.scan(Index("age", "", True), None, _RECENT)
+        recent = (self.get(it.id) for it in islice((it for it in heads if (it.name, it.status) == (name, "done")), 3))
+        return next((list(map(str, it.update)) for it in recent if it and it.update and type(it.update) is dict), [])
 
     def pause_log(self) -> list[dict[str, Any]]:
         """Newest first."""

@@ -37,13 +37,15 @@ EVENTS = {
     "undo": "Its undo began",
     "folded": "Older tries are left out",
 }
-_RESUME = "Resume the job: run `guardednodes recover`, or have its queue deliver it again."
+RECOVER = "`guardednodes recover MODULE:GRAPH`, with your app's graph"
+_RESUME = f"Have its queue deliver the job again, or run {RECOVER}."
 _NOTICES = {
-    "settled": "Settled {doubts}. To resume the jobs that stopped there, run `guardednodes recover`.",
+    "settled": "Settled {doubts}. This sends nothing by itself. To resume the jobs that are waiting, run {recover}.",
     "dismissed": "Dismissed.",
     "redone": "One repeat is permitted. It is made when the job is next run.",
     "paused": "Paused. No worker will start it. Still running, since they had begun: {n:,}.",
-    "unpaused": "The pause is lifted. To resume the jobs that it stopped, run `guardednodes recover`.",
+    "unpaused": "That pause is lifted. To resume the jobs that it stopped, run {recover}.",
+    "unknown": "That name is paused, but no entry has it, so this may have stopped nothing. It must match in full.",
     "erased": "Erased {entries}.",
 }
 
@@ -59,7 +61,7 @@ class Story(NamedTuple):
 def notice(done: str, count: str) -> str:
     """A link can choose among these, and put no words of its own on the page."""
     n = int(count) if count.isdecimal() and len(count) < 10 else 0
-    return _NOTICES.get(done, "").format(n=n, doubts=counted(n, "doubt"), entries=counted(n, "entry"))
+    return _NOTICES.get(done, "").format(recover=RECOVER, n=n, doubts=counted(n, "doubt"), entries=counted(n, "entry"))
 
 
 def story(entry: Entry, is_paused: bool = False) -> Story:
@@ -88,7 +90,9 @@ def story(entry: Entry, is_paused: bool = False) -> Story:
         return Story("Job unfinished", "wait", happened, "The job stays half done until it is run again.", _RESUME)
     settled = _of_a_settled(entry)
     if not entry.stopped_threads:
-        return settled
+        is_owed = entry.status == "failed" and any(line["event"] == "not_applied" for line in entry.history[-1:])
+        unsent = "No job is waiting on it, so nothing will send it. If it is still wanted, run its job again."
+        return settled._replace(next_step=unsent) if is_owed else settled
     waits = "The job that stopped here does not go on by itself."
     if is_paused and entry.status != "done":
         return Story("Paused", "wait", settled.happened, waits, f"Lift the pause when it is safe. {_RESUME}")
@@ -105,7 +109,8 @@ def _of_a_doubt(entry: Entry) -> Story:
         "In doubt",
         "doubt",
         f"It was started, and {how}. It may or may not have happened. {entry.alert or ''}".strip(),
-        "Its job waits until you answer. After a wrong answer, it would be done twice, or never.",
+        "Its job waits until you answer. " * bool(entry.stopped_threads)
+        + "After a wrong answer, it would be done twice, or never.",
         f"{first} in the system that it calls, for the key below, or for its request just after it was first sent. "
         "Then say what you found. If you can't tell, leave it.",
     )
