@@ -29,7 +29,11 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Outside their own folders, a run through PgBouncer, or on MongoDB or Redis, counts as slow too."""
+    """Outside their own folders, a run through PgBouncer, or on MongoDB or Redis, counts as slow too.
+
+    A test that takes SQL's locks is left out on those two.
+    """
+    items[:] = [it for it in items if not ("locked" in it.fixturenames and re.search("mongodb|redis", it.name))]
     for item in items:
         parameters, marker = item.name.partition("[")[2], item.get_closest_marker("slow_except")
         is_extra = re.search("pgbouncer|mongodb|redis", parameters) and item.path.parent.name not in (

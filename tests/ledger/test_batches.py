@@ -75,6 +75,7 @@ def test_no_effect_starts_before_a_synced_commit_has_its_intent(mode, opener, mo
     assert sorted(started) == list(range(40))
 
 
+@pytest.mark.parametrize("opener", ["sqlite", "postgres", "pgbouncer"], indirect=True)
 def test_a_call_that_the_store_refuses_fails_no_neighbour(mode, far, opener, monkeypatch):
     commits = watched(ledger := warm(opener()), monkeypatch)
     rule = "ALTER TABLE guardednodes_entries_v2 ADD CHECK (thread_id <> '7')"
@@ -207,6 +208,7 @@ def test_an_intent_whose_reply_waited_out_its_lease_behind_a_blocked_loop_still_
 
 
 @pytest.mark.parametrize("fault", ["damaged", "too large to come in time"])
+@pytest.mark.parametrize("opener", ["sqlite", "postgres", "pgbouncer"], indirect=True)
 def test_an_entry_that_cannot_be_read_fails_no_neighbour(fault, far, opener, monkeypatch):
     node = charge_node(far, ledger := opener(), mode := Mode("async"))
     at_once(mode, node, orders := [{"order_id": str(n)} for n in range(20)])

@@ -97,6 +97,7 @@ def test_redis_over_tls(tmp_path, at, far):
 @pytest.mark.parametrize(("scheme", "module"), [("mongodb", "pymongo"), ("redis", "redis")])
 def test_a_missing_driver_names_its_extra(scheme, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules, f"guardednodes._stores.{scheme}", raising=False)
     with pytest.raises(LedgerError, match=rf'pip install "\.\[{scheme}\]"'):
         open_ledger(f"{scheme}://127.0.0.1:1")
 

@@ -9,6 +9,10 @@ from collections.abc import Callable, Sequence
 from datetime import UTC
 from typing import Any, TypeVar
 
+import pymongo
+from pymongo import errors
+from pymongo.read_concern import ReadConcern
+
 from .._drivers.timers import aside
 from .._ledger.store import LARGE, NO_ANSWER, Commit, Found, Head, Index, Opening, Outcome, Try, TryAgain, Unfit
 from .._model.changes import StoredMark
@@ -16,7 +20,8 @@ from .._model.errors import LedgerError
 from .._model.record import BORN
 from .._model.search import Place
 from .._protocol.ops import UNREAD
-from .documents import ENTRY, MARK, Edit, edits_of, found_in, names_of
+from .documents import ENTRY, MARK, found_in, names_of
+from .mongodb_writes import TOO_LARGE, Batch, code_of
 from .rows import PAYLOADS
 from .schema import FORMAT
 from .servers import ServerStore
@@ -33,31 +38,28 @@ _INDEXES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {  # their fields,
     "marks": (("of_thread", "_id"), {"of_thread": {"$exists": True}}),
 }
 _AT_A_GLANCE = {it: {"$cond": [{"$gt": [{"$binarySize": f"${it}"}, LARGE]}, UNREAD, f"${it}"]} for it in PAYLOADS}
-_LARGEST_DOCUMENT = 16_000_000
-_DUPLICATE, _CONFLICT, _DENIED = 11000, 112, (13, 18)
-_TOO_LARGE = (257, 334, 388, 10334, 17419, 17420)  # a transaction or a document
+_DENIED = (13, 18)
+_MAKE_A_SET = "Restart mongod with --replSet rs, and run rs.initiate() once in mongosh. That keeps its data."
 
 
 class _Client:
     identity = ""
 
-    def __init__(self, pymongo: Any, client: Any, name: str) -> None:
-        self.client, concerns = client, pymongo.read_concern.ReadConcern
+    def __init__(self, client: Any, name: str) -> None:
+        self.client = client
         self.safely = {  # whatever the URL says
             "write_concern": pymongo.WriteConcern("majority", j=True),
-            "read_concern": concerns("snapshot"),
+            "read_concern": ReadConcern("snapshot"),
             "read_preference": pymongo.ReadPreference.PRIMARY,
         }
-        self.database = client.get_default_database("guardednodes", **self.safely | {"read_concern": concerns("local")})
+        self.database = client.get_default_database(
+            "guardednodes", **self.safely | {"read_concern": ReadConcern("local")}
+        )
         self.collection = self.database.get_collection(f"guardednodes_{name}")
-        self.snapshot = self.collection.with_options(read_concern=concerns("snapshot"))
+        self.snapshot = self.collection.with_options(read_concern=ReadConcern("snapshot"))
 
     def close(self) -> None:
         aside(self.client.close)  # which talks to the server
-
-
-class _Stale(Exception):
-    """A condition has not held."""
 
 
 class MongoStore(ServerStore[_Client]):
@@ -66,10 +68,8 @@ class MongoStore(ServerStore[_Client]):
 
     def __init__(self, url: str, name: str, opening: Opening, *, assume_durable: bool) -> None:
         super().__init__(url, name, opening, assume_durable=assume_durable)
-        self._pymongo, self._bson = self._driver("pymongo", "mongodb"), self._driver("bson", "mongodb")
-        self._errors = self._pymongo.errors
         self._abandoned: list[Any] = []  # sessions whose transactions may still be open, and hold their documents
-        with contextlib.suppress(ValueError, TypeError, OSError, self._errors.PyMongoError):
+        with contextlib.suppress(ValueError, TypeError, OSError, errors.PyMongoError):
             with contextlib.closing(self._connect(Try(0)).client) as client:  # which has not connected yet
                 self._name_database(client.get_default_database("guardednodes").name)
             return
@@ -133,85 +133,36 @@ class MongoStore(ServerStore[_Client]):
         return self._within(attempt, lambda it: list(it.snapshot.find(where, list(fields), **options)))
 
     def commit(self, commits: Sequence[Commit], attempt: Try) -> list[Outcome]:
-        def work(client: _Client) -> list[Outcome]:
-            writes = [self._operations(edits_of(commit)) for commit in commits]  # so `Unfit` comes before any is made
+        outcomes: dict[int, Outcome] = {}
+
+        def work(client: _Client) -> None:
             for session in self._abandoned.copy():
-                with contextlib.suppress(self._errors.OperationFailure):
+                with contextlib.suppress(errors.OperationFailure):
                     client.client.admin.command("killSessions", [session])
                 with contextlib.suppress(ValueError):
                     self._abandoned.remove(session)
-            self._make(client, writes, outcomes)
-            if Outcome.STALE in outcomes:  # a read can't see what has made it so until a majority has that
+            Batch(client.collection, client.safely, self._abandoned).make(commits, outcomes)
+            if Outcome.STALE in outcomes.values():  # a read can't see what has made it so until a majority has that
                 client.collection.update_one({"_id": _FENCE}, {"$inc": {"holds": 1}})
-            return outcomes
 
-        outcomes: list[Outcome] = []
         try:
-            return self._within(attempt, work)
+            self._within(attempt, work)
         except LedgerError as error:
-            if Outcome.MADE in outcomes:
+            if Outcome.MADE in outcomes.values():
                 raise TryAgain(str(error), may_land=True) from None
             raise
-
-    def _make(self, client: _Client, writes: Sequence[list[Any]], outcomes: list[Outcome]) -> None:
-        """They share a transaction, and so a sync. If one of them spoils that, each half is tried by itself."""
-        try:
-            self._together(client, [operation for write in writes for operation in write])
-        except (_Stale, self._errors.OperationFailure) as error:
-            code = _DUPLICATE if isinstance(error, _Stale) else _code_of(error)
-            if code not in (_DUPLICATE, _CONFLICT, *_TOO_LARGE * (len(writes) > 1)):
-                raise
-            if len(writes) == 1:
-                return outcomes.append(Outcome.STALE if code == _DUPLICATE else Outcome.LOCKED)
-            self._make(client, writes[: len(writes) // 2], outcomes)
-            self._make(client, writes[len(writes) // 2 :], outcomes)
-        else:
-            outcomes += [Outcome.MADE] * len(writes)
-
-    def _together(self, client: _Client, operations: list[Any]) -> None:
-        def apply(session: Any = None) -> None:
-            result = client.collection.bulk_write(operations, session=session)
-            updates = sum(type(it) is self._pymongo.UpdateOne for it in operations)
-            if result.matched_count + result.upserted_count < updates:
-                raise _Stale
-
-        if len(operations) <= 1:  # with no transaction, a worker that freezes holds nothing
-            return apply() if operations else None
-        with client.client.start_session(causal_consistency=False) as session:
-            try:
-                with session.start_transaction(**client.safely):
-                    apply(session)
-            except self._errors.PyMongoError as error:
-                if error.timeout or isinstance(error, self._errors.ConnectionFailure):
-                    self._abandoned.append(session.session_id)
-                raise
-
-    def _operations(self, edits: Sequence[Edit]) -> list[Any]:
-        """Each edit is an update that must match or insert. Even a check changes its document, so as to hold it."""
-        operations = []
-        for name, expects, fields in edits:
-            where: dict[str, Any] = {"_id": name}
-            if expects:
-                where[expects[0]] = {"$exists": False} if expects[1] is None else expects[1]
-            values = {field: value for field, value in (fields or {}).items() if value is not None}
-            if (size := len(self._bson.encode(where | values))) > _LARGEST_DOCUMENT:
-                raise self._errors.DocumentTooLarge(f"a record would be {size:,} bytes")
-            cleared = dict.fromkeys((fields or {}).keys() - values, "")
-            update = {"$inc": {"holds": 1}, "$set": values, "$unset": cleared}
-            operations.append(self._pymongo.UpdateOne(where, update, upsert=not expects or expects[1] is None))
-        removed = [name for name, fields in {edit.name: edit.fields for edit in edits}.items() if fields is None]
-        return [*operations, *[self._pymongo.DeleteMany({"_id": {"$in": removed}})] * bool(removed)]
+        return [outcomes[number] for number in range(len(commits))]
 
     def wipe(self, attempt: Try) -> None:
         """The oplog and free space are the server's to reuse. No query or dump of the database shows them."""
 
     def _within(self, attempt: Try, work: Callable[[_Client], T]) -> T:
-        with self._pymongo.timeout(attempt.seconds):
+        with pymongo.timeout(attempt.seconds):
             return self._use(work, attempt)
 
     def _connect(self, attempt: Try) -> _Client:
-        client = self._pymongo.MongoClient(self._url, connect=False, tz_aware=False, datetime_conversion="DATETIME")
-        return _Client(self._pymongo, client, self._name)
+        client: Any = pymongo.MongoClient(self._url, connect=False, tz_aware=False, datetime_conversion="DATETIME")
+        return _Client(client, self._name)
 
     def _set_up(self, client: _Client, attempt: Try, born: float | None) -> str | None:
         collection = client.collection
@@ -221,7 +172,7 @@ class MongoStore(ServerStore[_Client]):
         if not self._assume_durable:
             self._require_plain(collection)
         if (found := collection.find_one(_IDENTITY)) is None and born is not None:
-            model = self._pymongo.IndexModel
+            model = pymongo.IndexModel
             collection.create_indexes(
                 [model(list(keys), name=name, partialFilterExpression=only) for name, (keys, only) in _INDEXES.items()]
             )
@@ -244,9 +195,8 @@ class MongoStore(ServerStore[_Client]):
                 raise self._unsafe("it has a TTL index, so it may drop entries", steps)
 
     def _explain(self, error: Any) -> LedgerError | None:
-        errors = self._errors
-        code = _code_of(error) if isinstance(error, errors.OperationFailure) else None
-        if isinstance(error, UnicodeError | errors.InvalidDocument) or code in _TOO_LARGE:
+        code = code_of(error) if isinstance(error, errors.OperationFailure) else None
+        if isinstance(error, UnicodeError | errors.DocumentTooLarge) or code in TOO_LARGE:
             advice = "A record can have 16 MB, and a write what fits the cache. Keep less, or split the plan."
             return Unfit(self._say("it can't store something of this call's, which is too large or is no text", advice))
         if not isinstance(error, errors.PyMongoError):
@@ -257,15 +207,6 @@ class MongoStore(ServerStore[_Client]):
         if isinstance(error, errors.ServerSelectionTimeoutError):
             advice = "Check that the server is up, and that its replica set has been initiated and has a primary."
             return TryAgain(self._say("no primary has answered", advice), may_land=True)
-        name = code and (error.details or {}).get("codeName", "")  # and no more, since it may quote a payload
+        name = code and (getattr(error, "details", None) or {}).get("codeName", "")  # the rest may quote a payload
         problem = NO_ANSWER if error.timeout else f"it gave error {code} {name}" if code else error
         return TryAgain(self._say(problem, "Check that the database is up, then run again."), may_land=True)
-
-
-_MAKE_A_SET = "Restart mongod with --replSet rs, and run rs.initiate() once in mongosh. That keeps its data."
-
-
-def _code_of(error: Any) -> int | None:
-    """A write that failed, and whose wait for a majority failed too, counts as the first."""
-    failed = (error.details or {}).get("writeErrors")
-    return int(failed[0]["code"]) if failed else error.code

@@ -16,23 +16,19 @@ from .._model.errors import GuardConfigError, GuardError, LedgerError
 from .._model.keys import FromContext
 from .._protocol.ops import is_async
 from .late import LateLedger
-from .mongodb import MongoStore
 from .postgres import PostgresLedger
-from .redis import RedisStore
 from .sqlite import SQLiteLedger
 from .urls import Setting, is_postgres, unwrapped
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
 
+    from .mongodb import MongoStore
+    from .redis import RedisStore
+
 Location: TypeAlias = str | os.PathLike[str] | Setting
 LOCATION_VARIABLE = "GUARDEDNODES_LEDGER"
-_SERVERS: dict[str, type[MongoStore | RedisStore]] = {
-    "mongodb": MongoStore,
-    "mongodb+srv": MongoStore,
-    "redis": RedisStore,
-    "rediss": RedisStore,
-}
+_SERVERS = {"mongodb": "mongodb", "mongodb+srv": "mongodb", "redis": "redis", "rediss": "redis"}  # each one's extra
 
 
 def open_ledger(
@@ -64,8 +60,8 @@ def open_ledger(
         return LateLedger(partial(_from_function, at, path_or_url, serde), source, lease, serde, owner)
     location = unwrapped(path_or_url)
     if isinstance(location, str):
-        if kind := _server_in(location):
-            store = kind(location, schema or "public", Opening(create), assume_durable=assume_durable)
+        if extra := _server_in(location):
+            store = _store_for(extra)(location, schema or "public", Opening(create), assume_durable=assume_durable)
             ledger = Ledger(store, lease, serde, owner, store.opening)
             ledger._options = store.on_command_line
             return ledger
@@ -83,8 +79,22 @@ def open_ledger(
     return SQLiteLedger(location, lease=lease, serde=serde, create=create, owner=owner)
 
 
-def _server_in(location: str) -> type[MongoStore | RedisStore] | None:
+def _server_in(location: str) -> str | None:
     return _SERVERS.get(location.partition(":")[0].strip().lower()) if ":" in location else None
+
+
+def _store_for(extra: str) -> type[MongoStore | RedisStore]:
+    try:
+        if extra == "mongodb":
+            from .mongodb import MongoStore
+
+            return MongoStore
+        from .redis import RedisStore
+    except ImportError as error:
+        raise LedgerError(
+            f'That ledger needs the {extra} extra. Run pip install ".[{extra}]" in a clone of guardednodes. ({error})'
+        ) from None
+    return RedisStore
 
 
 def schema_for(location: str, given: str | None) -> str | None:

@@ -13,6 +13,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
 
+from redis import exceptions as errors
+from redis.connection import Connection, parse_url
+
 from .._ledger.store import LARGE, NO_ANSWER, Commit, Found, Head, Index, Opening, Outcome, Try, TryAgain, Unfit
 from .._model.changes import StoredMark
 from .._model.errors import LedgerError
@@ -59,13 +62,11 @@ class RedisStore(ServerStore[_Link]):
 
     def __init__(self, url: str, name: str, opening: Opening, *, assume_durable: bool) -> None:
         super().__init__(url, name, opening, assume_durable=assume_durable)
-        self._redis, self._prefix = self._driver("redis", "redis"), f"guardednodes:{{{name}}}:"
-        self._errors = self._redis.exceptions
-        with contextlib.suppress(ValueError, TypeError, self._errors.RedisError):
+        self._prefix = f"guardednodes:{{{name}}}:"
+        with contextlib.suppress(ValueError, TypeError, errors.RedisError):
             if re.fullmatch(r"\d*", self._path):  # the driver would take any other for database 0
-                pool = self._redis.ConnectionPool.from_url(self._url)
-                self._new = partial(pool.connection_class, **self._redis.connection.parse_url(self._url))
-                self._new.keywords.pop("connection_class", None)
+                options = parse_url(self._url)  # type: ignore[no-untyped-call]
+                self._new = partial(options.pop("connection_class", Connection), **options)
                 self._name_database(self._new().db)
                 return
         raise self._bad_url()
@@ -141,7 +142,7 @@ class RedisStore(ServerStore[_Link]):
         rest = 2, f"{self._prefix}identity", f"{self._prefix}index", *arguments
         try:
             return link.ask(attempt, "EVALSHA", _sha(script), *rest)
-        except self._errors.NoScriptError:
+        except errors.NoScriptError:
             return link.ask(attempt, "EVAL", script, *rest)
 
     def _connect(self, attempt: Try) -> _Link:
@@ -158,7 +159,7 @@ class RedisStore(ServerStore[_Link]):
 
     def _require_safe(self, link: _Link, attempt: Try) -> None:
         info, settings = {}, {}
-        with contextlib.suppress(self._errors.ResponseError):  # it is denied, or has been renamed
+        with contextlib.suppress(errors.ResponseError):  # it is denied, or has been renamed
             info = link.info(attempt)
             said = [it.decode() for it in link.ask(attempt, "CONFIG", "GET", *_SYNCED)]
             settings = dict(zip(said[::2], said[1::2], strict=True))
@@ -180,7 +181,7 @@ class RedisStore(ServerStore[_Link]):
             raise self._unsafe("it does not sync each write, so a crash could repeat an effect", steps)
 
     def _explain(self, error: Exception) -> LedgerError | None:
-        errors, text = self._errors, str(error)
+        text = str(error)
         if isinstance(error, UnicodeError):
             return Unfit(self._say(error.__class__.__name__, "It can't store something of this call's."))
         if isinstance(error, errors.AuthenticationError | errors.NoPermissionError):

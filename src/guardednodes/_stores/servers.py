@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from types import ModuleType
 from typing import ClassVar, Generic, Protocol, TypeVar
 from urllib.parse import unquote
 
@@ -136,12 +134,3 @@ class ServerStore(ForkAware, ABC, Generic[C]):
             f"That is not a {self.product} URL, or its driver refuses one of its options. Write {self.example}, with "
             "any '@', '/', '?', '#', ':', '%' or space in the user name, the password or an option percent-encoded."
         )
-
-    def _driver(self, module: str, extra: str) -> ModuleType:
-        try:
-            return importlib.import_module(module)
-        except ImportError as error:
-            raise LedgerError(
-                f'A ledger on {self.product} needs the {extra} extra. Run pip install ".[{extra}]" in a clone of '
-                f"guardednodes. ({error})"
-            ) from None
