@@ -31,6 +31,9 @@ class Result(NamedTuple):
     doubts: int  # entries whose holder was lost
     excused: list  # jobs that a holder frozen past its lease put wrong, and that `check` lists
     reopened: list  # jobs whose commit or rollback lost its last, unsynced write to a crash, and that `check` lists
+    # Jobs with a thread that died just after an undo, and that `check` lists until `recover` sees that it has gone on.
+    # Its resume never came back to that undo, since the other delivery had done the step anew.
+    passed: list
     problems: list
 
 
@@ -123,16 +126,19 @@ def _audit(struck, jobs, fleet, books, ledger, faults, crashes):
             else:
                 excused.append(id)
     ended, reopened = {note["job"]: note["at"] for note in books.notes("successes")}, set()
+    passed = set()
     for entry in ledger.check():
         id = entry.parts[0]
         if entry.alert:
             continue
         if entry.decision and any(abs(ended.get(id, 0) - crash) < 1 for crash in crashes):
             reopened.add(id)
+        elif entry.parent and entry.status == "done" and ledger.get(entry.parent).generation:
+            passed.add(id)
         else:
             problems.append(f"{entry.name}{entry.parts} is left {entry.status}, {entry.decision}: {entry.history}")
     doubts = sum(any(event["event"] == "lost" for event in entry.history) for entry in ledger.entries())
-    return Result(struck, len(jobs), landings, doubts, excused, sorted(reopened), problems)
+    return Result(struck, len(jobs), landings, doubts, excused, sorted(reopened), sorted(passed), problems)
 
 
 def _is_right(rows, *, stands):

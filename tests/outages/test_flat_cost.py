@@ -66,6 +66,7 @@ def test_the_five_thousandth_try_writes_no_more_than_the_hundredth(far, written)
 
 
 @pytest.mark.slow_except("sqlite")
+@pytest.mark.parametrize("opener", ["sqlite", "postgres", "pgbouncer"], indirect=True)
 def test_every_verdict_and_decision_stays_however_many_there_are_until_a_prune(far, written, opener):
     ledger, sizes = written
     recovery = Reversible(lambda entry: far.send("undo") and None)

@@ -90,6 +90,7 @@ def test_writes_that_wait_for_a_transaction_leave_its_reads_a_turn(opener):
     assert [entry.status for entry in ledger.entries()] == ["done"] * 4
 
 
+@pytest.mark.parametrize("opener", ["sqlite", "postgres", "pgbouncer"], indirect=True)
 def test_an_effect_that_has_begun_needs_no_new_thread(opener, monkeypatch):
     monkeypatch.setattr("guardednodes._ledger.gateway._LINGER", 0.05)
 
