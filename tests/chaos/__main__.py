@@ -23,6 +23,7 @@ print(
     f"Seed {args.seed}: {result.faults.total():,} faults over {result.jobs:,} jobs, with {result.landings:,} landings "
     f"and {result.doubts:,} entries in doubt for a time.\n{len(result.excused)} jobs went wrong by a worker frozen "
     f"past its lease, and {len(result.reopened)} ended just as Postgres crashed and must be run again; and "
-    f"{len(result.passed)} have a thread that has gone on; check lists each. There are {len(result.problems)} other problems."
+    f"{len(result.passed)} have a thread that has gone on; check lists each. "
+    f"There are {len(result.problems)} other problems."
 )
 sys.exit(bool(result.problems))

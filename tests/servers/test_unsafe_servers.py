@@ -5,7 +5,8 @@ import uuid
 
 import pymongo
 import pytest
-from support import servers
+from support import ROOT, servers
+from support.processes import eventually
 from support.shop import ORDER, charge_node
 
 from guardednodes import LedgerError
@@ -111,7 +112,7 @@ def test_a_redis_that_has_forgotten_is_noticed(how, server, at, far):
     if how == "made anew by another worker":
         at(server.url).pauses()
     for _ in range(2):
-        with pytest.raises(LedgerError, match="emptied or replaced"):
+        with pytest.raises(LedgerError, match="may have forgotten effects"):
             node(ORDER)
         ledger.close()
     assert far.effects == ["A"]
@@ -145,7 +146,7 @@ def schema_of(collection):
 )
 def test_a_collection_that_drops_or_mixes_entries(options, collection, mongodb_url, at, far):
     collection.database.create_collection(collection.name, **options)
-    said = refusal(far, ledger := at(mongodb_url, schema=schema_of(collection)))
+    said = refusal(far, ledger := at(mongodb_url, schema=schema_of(collection), assume_durable=True))
     assert f"has {next(iter(options))} set" in said
     collection.drop()
     assert_works(far, ledger)
@@ -160,10 +161,9 @@ def test_a_ttl_index(collection, mongodb_url, at, far):
 
 def test_a_dropped_collection_is_noticed(collection, mongodb_url, at, far):
     node = charge_node(far, at(mongodb_url, schema=schema_of(collection)))
-    for _ in range(2):
-        node(ORDER)
+    node(ORDER)  # so that the next call goes straight to its intent
     collection.drop()
-    with pytest.raises(LedgerError, match="emptied or replaced"):
+    with pytest.raises(LedgerError, match="may have forgotten effects"):
         node(ORDER)
     assert far.effects == ["A"]
 
@@ -182,3 +182,76 @@ def test_a_url_can_not_weaken_a_write_or_a_read(collection, mongodb_url, at, far
     writes = [it for it in commands if "commitTransaction" in it or ("update" in it and "autocommit" not in it)]
     assert {(it["writeConcern"]["w"], it["writeConcern"]["j"]) for it in writes} == {("majority", True)}
     assert {it["readConcern"]["level"] for it in commands if "aggregate" in it} == {"snapshot"}
+
+
+@pytest.mark.usefixtures("impatient")
+def test_a_redis_is_not_used_until_its_first_log_has_been_written(at, far):
+    with servers.redis(settings={"rdb-key-save-delay": 4_000_000}) as server:
+        server.command("SET", "slow", "to save")
+        server.command("CONFIG", "SET", "appendonly", "yes", "appendfsync", "always")
+        said = refusal(far, ledger := at(server.url))
+        assert "first append-only file" in said
+        eventually(lambda: not server.command("INFO")["aof_rewrite_in_progress"])
+        assert_works(far, ledger)
+
+
+def test_a_redis_that_comes_back_from_a_snapshot_is_never_trusted_again(at, far):
+    with servers.redis() as server:
+        node = charge_node(far, ledger := at(server.url))
+        ledger.pauses(), server.command("SAVE"), node(ORDER), server.crash()
+        server.settings = {}
+        server.start()
+        for _ in range(2):
+            with pytest.raises(LedgerError, match="may have forgotten effects"):
+                node(ORDER)
+            server.command("CONFIG", "SET", "appendonly", "yes", "appendfsync", "always")
+    assert far.effects == ["A"]
+
+
+def test_a_redis_with_no_file_of_settings_is_given_steps_that_outlast_a_restart(at, far):
+    with servers.redis(settings={}) as server:
+        server.crash()
+        options = ["--bind", "127.0.0.1", "--port", str(server.port), "--requirepass", servers.PASSWORD]
+        server.arguments = lambda: options
+        server.start()
+        command, more = re.search(r"Run (CONFIG SET .*), and add (.*) to the", refusal(far, at(server.url))).groups()
+        server.command(*command.split())
+        assert_works(far, ledger := at(server.url))
+        server.crash(), options.extend(more.split()), server.start()
+        assert_works(far, ledger)
+
+
+@on_redis
+def test_the_rights_in_the_manual_are_enough_and_a_missing_one_is_named(server, at, far):
+    (rule,) = re.findall(r"^ACL SETUSER .*", (ROOT / "docs/servers.md").read_text(), re.MULTILINE)
+    server.command(*rule.split())
+    assert_works(far, ledger := at(f"redis://ledger:PASSWORD@127.0.0.1:{server.port}?max_connections=20"))
+    assert len(ledger.erase(id=next(ledger.entries()).id).erased) == 1
+    server.command("ACL", "SETUSER", "ledger", "-time")
+    with pytest.raises(LedgerError, match="that user's rights"):
+        ledger.pauses()
+
+
+def test_a_ledger_that_was_emptied_while_it_was_closed_is_noticed(server, at, far):
+    with at(server.url) as ledger:
+        charge_node(far, ledger)(ORDER)
+    server.empty()
+    with pytest.raises(LedgerError, match="may have forgotten effects"):
+        charge_node(far, ledger)(ORDER)
+    assert far.effects == ["A"]
+
+
+def test_a_missing_index_is_made_again(collection, mongodb_url, at):
+    at(mongodb_url, schema=schema_of(collection)).pauses()
+    collection.drop_index("open")
+    assert list(at(mongodb_url, schema=schema_of(collection)).check()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("impatient")
+def test_a_mongodb_secondary_is_not_read(at):
+    with servers.mongodb(2) as members:
+        at(members[0].url).pauses()
+        (secondary,) = (it for it in members if not it.is_primary())
+        with pytest.raises(LedgerError, match="not the primary"):
+            at(f"mongodb://{secondary.address}/shop?directConnection=true").pauses()

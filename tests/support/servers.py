@@ -61,6 +61,9 @@ class RedisServer(Server):
         with Redis.from_url(self.url, retry=None) as client:
             return client.execute_command(*words)
 
+    def empty(self):
+        self.command("FLUSHALL")
+
     def answers(self):
         with contextlib.suppress(RedisError):
             return self.command("PING")
@@ -84,6 +87,10 @@ class MongoServer(Server):
     def answers(self):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def empty(self):
+        with pymongo.MongoClient(self.url) as client:
+            client.drop_database("shop")
 
     def is_primary(self):
         with contextlib.suppress(pymongo.errors.PyMongoError):

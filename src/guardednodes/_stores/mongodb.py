@@ -144,6 +144,9 @@ class MongoStore(ServerStore[_Client]):
             Batch(client.collection, client.safely, self._abandoned).make(commits, outcomes)
             if Outcome.STALE in outcomes.values():  # a read can't see what has made it so until a majority has that
                 client.collection.update_one({"_id": _FENCE}, {"$inc": {"holds": 1}})
+            # A write would make a dropped collection anew. The identity can't be in it, or all would conflict there.
+            if any(it.sync for it in commits) and _identity_in(client.collection) != client.identity:
+                raise self._lost()
 
         try:
             self._within(attempt, work)
@@ -169,30 +172,39 @@ class MongoStore(ServerStore[_Client]):
         hello = client.client.admin.command("hello")
         if "setName" not in hello and hello.get("msg") != "isdbgrid":
             raise self._unsafe("it is not a replica set, so it has no transactions", _MAKE_A_SET)
-        if not self._assume_durable:
-            self._require_plain(collection)
-        if (found := collection.find_one(_IDENTITY)) is None and born is not None:
-            model = pymongo.IndexModel
-            collection.create_indexes(
-                [model(list(keys), name=name, partialFilterExpression=only) for name, (keys, only) in _INDEXES.items()]
-            )
-            own = {MARK + BORN: repr(born), _FENCE: "", _IDENTITY: f"{FORMAT} {uuid.uuid4()}"}
-            for name, value in own.items():
+        if not hello.get("isWritablePrimary"):
+            raise TryAgain(self._say("it is not the primary", "Give the URL of its replica set."))
+        indexes = set(_INDEXES)
+        try:
+            indexes = self._require_plain(collection)
+        except errors.OperationFailure as error:
+            if not (self._assume_durable and error.code in _DENIED):
+                raise
+        is_new = (found := _identity_in(collection)) is None and born is not None
+        if is_new or (found and not indexes.issuperset(_INDEXES)):
+            models = [
+                (list(keys), {"name": it, "partialFilterExpression": only}) for it, (keys, only) in _INDEXES.items()
+            ]
+            collection.create_indexes([pymongo.IndexModel(keys, **options) for keys, options in models])
+        if is_new:
+            for name, value in {MARK + BORN: repr(born), _FENCE: "", _IDENTITY: f"{FORMAT} {uuid.uuid4()}"}.items():
                 collection.update_one({"_id": name}, {"$setOnInsert": {"value": value, "updated_at": born}}, True)
-            found = collection.find_one(_IDENTITY)
-        if found and self._identity is None and not client.snapshot.find_one(_IDENTITY):
+            found = _identity_in(collection)
+        if found and not _identity_in(client.snapshot):
             raise TryAgain(self._say("another worker is still making it", "Run again."))
-        return str(found["value"]) if found else None
+        return found
 
-    def _require_plain(self, collection: Any) -> None:
+    def _require_plain(self, collection: Any) -> set[str]:
+        """Gives the names of its indexes."""
         options = collection.options()
         for odd in filter(options.get, ("capped", "collation", "timeseries", "expireAfterSeconds", "viewOn")):
             steps = "Copy its documents to a plain collection of that name, or if it is empty, drop it."
             raise self._unsafe(f"the collection {collection.name} has {odd} set, so it may drop or mix entries", steps)
-        for index in collection.list_indexes():
+        for index in (indexes := list(collection.list_indexes())):
             if "expireAfterSeconds" in index:
                 steps = f"Run db.getCollection({collection.name!r}).dropIndex({index['name']!r})."
                 raise self._unsafe("it has a TTL index, so it may drop entries", steps)
+        return {index["name"] for index in indexes}
 
     def _explain(self, error: Any) -> LedgerError | None:
         code = code_of(error) if isinstance(error, errors.OperationFailure) else None
@@ -210,3 +222,8 @@ class MongoStore(ServerStore[_Client]):
         name = code and (getattr(error, "details", None) or {}).get("codeName", "")  # the rest may quote a payload
         problem = NO_ANSWER if error.timeout else f"it gave error {code} {name}" if code else error
         return TryAgain(self._say(problem, "Check that the database is up, then run again."), may_land=True)
+
+
+def _identity_in(collection: Any) -> str | None:
+    found = collection.find_one(_IDENTITY)
+    return str(found["value"]) if found else None

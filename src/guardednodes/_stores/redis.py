@@ -28,6 +28,7 @@ from .schema import FORMAT
 from .servers import ServerStore
 
 _SYNCED = {"appendonly": "yes", "appendfsync": "always", "no-appendfsync-on-rewrite": "no"}
+_DENIED = re.compile("ACL failure|user executing the script")  # as each version says it of a script's command
 _SMALL = ("id", "value", *(it for it in COLUMNS if it not in ("id", *PAYLOADS)), "fields")
 _OF_A_MARK = ("value", "of_thread", "updated_at")
 _PARSERS: dict[str, Callable[[bytes], Any]] = {"version": int, "is_bare": b"True".__eq__}
@@ -66,6 +67,7 @@ class RedisStore(ServerStore[_Link]):
         with contextlib.suppress(ValueError, TypeError, errors.RedisError):
             if re.fullmatch(r"\d*", self._path):  # the driver would take any other for database 0
                 options = parse_url(self._url)  # type: ignore[no-untyped-call]
+                options.pop("max_connections", None)  # which is for a pool
                 self._new = partial(options.pop("connection_class", Connection), **options)
                 self._name_database(self._new().db)
                 return
@@ -119,7 +121,7 @@ class RedisStore(ServerStore[_Link]):
         """Its log has the old values until it is rewritten. A service that hides its settings is left to do that."""
 
         def wait(link: _Link) -> None:
-            while (info := link.info(attempt))["aof_rewrite_in_progress"] + info["aof_rewrite_scheduled"] != "00":
+            while _is_rewriting(link.info(attempt)):
                 attempt.on_progress()
                 time.sleep(0.05)
 
@@ -168,7 +170,7 @@ class RedisStore(ServerStore[_Link]):
         if info.get("role", "master") != "master":
             raise TryAgain(self._say("it is a replica", "Give the primary's address."))
         if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
-            steps = "Run CONFIG SET maxmemory-policy noeviction, and then CONFIG REWRITE."
+            steps = _steps_to_set({"maxmemory-policy": "noeviction"}, info)
             raise self._unsafe(f"its maxmemory-policy is {policy}, so it may drop entries", steps)
         if self._assume_durable:
             return
@@ -176,15 +178,19 @@ class RedisStore(ServerStore[_Link]):
         if settings.keys() != _SYNCED.keys():
             steps = f"Allow its user INFO and CONFIG GET. {hosted}"
             raise self._unsafe("it does not show its settings, so it may lose writes", steps)
-        if wrong := " ".join(f"{name} {value}" for name, value in _SYNCED.items() if settings[name] != value):
-            steps = f"Run CONFIG SET {wrong}, and then CONFIG REWRITE. {hosted}"
+        if self._identity and settings["appendonly"] != "yes":  # it may have come back from an older snapshot
+            raise self._lost()
+        if wrong := {name: value for name, value in _SYNCED.items() if settings[name] != value}:
+            steps = f"{_steps_to_set(wrong, info)} {hosted}"
             raise self._unsafe("it does not sync each write, so a crash could repeat an effect", steps)
+        if info["aof_base_size"] == "0" and (_is_rewriting(info) or info["aof_last_bgrewrite_status"] != "ok"):
+            raise TryAgain(self._say("it has yet to write its first append-only file", "Run again once it has."))
 
     def _explain(self, error: Exception) -> LedgerError | None:
         text = str(error)
         if isinstance(error, UnicodeError):
             return Unfit(self._say(error.__class__.__name__, "It can't store something of this call's."))
-        if isinstance(error, errors.AuthenticationError | errors.NoPermissionError):
+        if isinstance(error, errors.AuthenticationError | errors.NoPermissionError) or _DENIED.search(text):
             return LedgerError(self._say(error, "Check the URL's user and password, and that user's rights."))
         if isinstance(error, errors.OutOfMemoryError):
             return LedgerError(self._say("it is full", "Raise its maxmemory, and then run `guardednodes prune`."))
@@ -196,6 +202,16 @@ class RedisStore(ServerStore[_Link]):
         if self._identity is None and isinstance(error.__context__, ConnectionRefusedError):
             return LedgerError(message)
         return TryAgain(message, may_land=True)
+
+
+def _is_rewriting(info: dict[str, str]) -> bool:
+    return "1" in (info["aof_rewrite_in_progress"], info["aof_rewrite_scheduled"])
+
+
+def _steps_to_set(settings: dict[str, str], info: dict[str, str]) -> str:
+    pairs = [f"{name} {value}" for name, value in settings.items()]
+    options = f"add --{' --'.join(pairs)} to the command that starts it"
+    return f"Run CONFIG SET {' '.join(pairs)}, and {'then CONFIG REWRITE' if info.get('config_file') else options}."
 
 
 @cache

@@ -56,7 +56,6 @@ class ServerStore(ForkAware, ABC, Generic[C]):
             self._idle = Idle[C]()
 
     def close(self) -> None:
-        self._identity = None
         self._idle.close()
 
     def transaction_problem(self, source: object, *, is_async: bool) -> str:
@@ -116,8 +115,9 @@ class ServerStore(ForkAware, ABC, Generic[C]):
     def _lost(self) -> LedgerError:
         self._is_lost = True
         return LedgerError(
-            f"The ledger at {self.where} has been emptied or replaced since this process first used it, so it may have "
-            "forgotten effects. Nothing more is sent through it. Stop every worker, and restore it from a backup."
+            f"The ledger at {self.where} has been emptied, replaced or left with no log since its first use here, so "
+            "it may have forgotten effects. Nothing more is sent through it. Stop every worker, and restore it from a "
+            "backup."
         )
 
     def _unsafe(self, problem: str, steps: str) -> LedgerError:
