@@ -41,7 +41,7 @@ def _times(filled: Filled, page: TestClient) -> list[float]:
 
     times = []
     for ask in [*(partial(look, *it) for it in SCREENS.values()), *(partial(find, k, *v) for k, v in SEARCHES.items())]:
-        number, began = random.randrange(EACH_OWNER, filled.size), time.perf_counter()
+        number, began = random.randrange(OPEN, filled.size), time.perf_counter()
         if not ask(number):
             raise RuntimeError(f"{ask} did not find entry {number}")
         times.append(time.perf_counter() - began)
