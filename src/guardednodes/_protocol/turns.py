@@ -178,7 +178,7 @@ def _carries_over(turn: Turn, latest: Latest, find_reply: FindReply) -> Steps[bo
         is_told = reply is Reply.HEARD
     else:
         is_told = reply is not Reply.UNHEARD and (record.status == "done" or seen.marks.get(turn.told) == record.key)
-    is_held_back = record.status in ("none", "failed") and not record.decision
+    is_held_back = record.status in ("none", "failed") and not (record.decision or turn.is_echo)
     may_stand = record.status == "done" or is_taken(record) or rests_on_word(record) or bool(record.strays)
     return not is_told and (may_stand or is_held_back)
 
