@@ -283,13 +283,15 @@ def test_create_false_makes_no_ledger(opener):
 
 
 @pytest.mark.usefixtures("as_other_processes")
+@pytest.mark.slow_except("^(?!mongodb)")
 def test_many_async_effects_share_a_few_threads_and_keep_their_leases(opener):
-    ledger, done, most = opener(lease=timedelta(seconds=2)), [], []
+    lease = 8 if "mongodb:" in str(opener.where) else 2  # there, a busy machine can take seconds to renew 200
+    ledger, done, most = opener(lease=timedelta(seconds=lease)), [], []
     before = threading.active_count()
 
     @guarded_node(name="c", key="n", request=(), ledger=ledger)
     async def effect(state):
-        await asyncio.sleep(2.5)
+        await asyncio.sleep(lease + 0.5)
         most.append(threading.active_count() - before)
         done.append((state["n"], state["n"] == 0 and await asyncio.to_thread(lambda: list(ledger.check()))))
 

@@ -394,3 +394,14 @@ def test_a_job_that_is_stopped_keeps_what_it_needs_to_roll_back(shop, far, ledge
     ledger.unpause("pay")
     recover(graph)
     assert (far.effects, ledger.erase(owner="zelda").left) == (["A", "undo A"], [])
+
+
+def test_a_turn_that_fails_after_its_booking_was_erased_is_told_that_it_stands(shop, chat, far, ledger):
+    def fail(command: str):
+        assert ledger.erase(owner="zelda").erased
+        raise LookupError
+
+    undo = {"sh": {"key": "command", "recovery": shop.undo}}
+    chat.agent([chat.shell(), chat.tool(fail)], tools=undo, unguarded=["fail"], rollback_on=LookupError)
+    report = chat.say("book", ("fail", {"command": ""}), config=on("t", "zelda"))[-1].text
+    assert ("Still stands" in report, far.effects) == (True, ["book"]), report

@@ -116,11 +116,12 @@ def _relying(world, step, key):
 
 
 def at_the_end(world):
-    """Nothing stands of a delivery that failed, unless it was in doubt or redone, or another turn may rely on it."""
+    """Nothing stands of a delivery that failed, unless it was in doubt, redone or erased, or another may rely on it."""
     for receipt, send in world.standing:
         effect = send.wish.effect
         turns = {turn for name, turn in _facts(world, "asked for") if name == effect}
         senders = {(by.turn, by.message.partition("/")[0]) for by, key in _facts(world, "sent") if key == send.key}
         is_spared = len(turns) > 1 or (send.key,) in _facts(world, "passed over") or _is_loose(world, effect)
+        is_spared = is_spared or ("erased", send.key) in world.facts
         if senders and senders <= set(_facts(world, "failed")) and not (is_spared or effect in world.permits):
             raise Broken("progress", f"{receipt} stands, though its turn has failed")

@@ -74,6 +74,8 @@ def after_write(system, before, state, worker, point, written, kind):
         may_be_undone = (old.status, old.decision) == ("done", "") and old.snapshot
         if step == "prune" and (may_be_undone or old.decision in ("rolling_back", "mirroring")):
             raise Broken("no wrong undo", f"{effect} is pruned, though an undo may yet need it")
+        if step == "erase":
+            world = world.plus("facts", ("erased", record.key))
         if step == "erase" and record.id in [entry.id for entry in system.listed(before)]:
             raise Broken("nothing hidden", f"{effect} is erased, though check lists it")
         if step == "erase" and any(
