@@ -17,7 +17,7 @@ from urllib.parse import parse_qsl, urlsplit
 import redis
 from celery import Celery
 from langgraph.checkpoint.postgres import PostgresSaver
-from support import ROOT, broker
+from support import ROOT, servers
 from support.processes import eventually
 
 PATIENCE = 200  # seconds, for a machine that is very busy
@@ -194,7 +194,8 @@ class Shop:
 
 @contextlib.contextmanager
 def open_shop(folder, database_url):
-    with broker.server(folder) as redis_url, Api() as api:
+    with servers.redis(settings={}) as broker, Api() as api:
+        redis_url = broker.url
         threading.Thread(target=api.serve_forever, args=(0.01,), daemon=True).start()
         try:
             with contextlib.closing(Shop(folder, database_url, redis_url, api)) as shop:

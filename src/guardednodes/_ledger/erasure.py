@@ -57,8 +57,9 @@ class _Erasure:
         visited += [id for start in taken_over for id in self._leave_others_entries(start, None)]
         erased = self._erase_entries(who, dry_run=True)
         if not self._dry_run:
+            due = set(erased)
             for thread in sorted(self._threads | self._visitors):
-                while not self._erase_marks(thread, set(erased), visited, is_own=thread in own):
+                while not self._erase_marks(thread, due, visited, is_own=thread in own):
                     pass
             if self._subject.owner and not visited:
                 for start in (*taken_over, search.threads_of(self._subject.owner)):

@@ -49,8 +49,9 @@ def open_ledger(
     both when the ledger is first used. So guards can be made at import.
     """
     require_bool(assume_durable, "assume_durable")
-    at = partial(open_ledger, schema=schema, lease=lease, serde=serde, create=create, owner=owner)
-    at = partial(at, assume_durable=assume_durable)
+    at = partial(
+        open_ledger, schema=schema, lease=lease, serde=serde, create=create, owner=owner, assume_durable=assume_durable
+    )
     if path_or_url is ...:
         return LateLedger(partial(_from_environment, at, schema), LOCATION_VARIABLE, lease, serde, owner)
     if callable(path_or_url):

@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 from urllib.parse import unquote
 
 from .._drivers.forks import ForkAware
+from .._ledger.gateway import DEADLINE
 from .._ledger.store import Opening, Try
 from .._model.errors import GuardConfigError, LedgerError
 from . import schema
@@ -66,7 +67,7 @@ class ServerStore(ForkAware, ABC, Generic[C]):
 
     def migrate(self, progress: object, *, dry_run: bool) -> None:
         """There has been only one format."""
-        self._use(lambda client: None, Try(8.0))
+        self._use(lambda client: None, Try(DEADLINE))
 
     @abstractmethod
     def _connect(self, attempt: Try) -> C: ...
