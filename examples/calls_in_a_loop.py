@@ -1,5 +1,7 @@
 """One node that makes a call for each item, with the guard on the function that it calls.
 
+Needs an `httpx.Client` for your API and a ledger, both passed to `build`.
+
 Use it when a node already loops over its effects, or they must go in order. The node stays as it is. When it runs
 again, each finished call gives its recorded result, so the loop carries on from the item that failed. This far end
 honours an `Idempotency-Key` header for a day; take `dedupes_for` or `reconcile` from the pattern that fits yours.

@@ -1,5 +1,7 @@
 """An order that is charged and then confirmed by email, on Celery workers on any number of machines.
 
+Needs Postgres at DATABASE_URL, Redis at REDIS_URL, your API at SHOP_API_URL, and the packages in docs/queues.md.
+
 Redis delivers each job at least once, a Postgres checkpointer keeps each thread's progress, and a Postgres ledger makes
 each effect happen once. The API can look a charge up, so the guard settles those doubts. It can't look an email up, so
 a person settles those. docs/queues.md has the commands, and the reason for each setting.

@@ -1,5 +1,7 @@
 """A ticket opened through an HTTP API that has no keys, but has a look-up.
 
+Needs an `httpx.Client` for your API and a ledger, both passed to `build`.
+
 Use it when the far end stores a field of your choosing, and can find a record by it. The effect puts its key in that
 field. After a lost outcome `reconcile` looks for the key, and the guard sends again only if it is still absent once
 `in_flight_for` has passed.

@@ -1,5 +1,7 @@
 """A reply that a model drafts, in different words each time that it runs.
 
+Needs a chat model, an `httpx.Client` for your API and a ledger, all passed to `build`.
+
 Use it when the request is not reproducible. The model runs in the pure half, and the key comes from the job, never
 from the draft. `on_change="keep"` lets the first draft that was sent stand, where the default would raise
 `KeyConflict`. A changed request is never re-sent, so `dedupes_for` would not settle a doubt here: it takes a look-up.

@@ -1,5 +1,7 @@
 """One effect for each item of a batch, fanned out with `Send`, under a key for each item.
 
+Needs an `httpx.Client` for your API and a ledger, both passed to `build`.
+
 Use it when a job acts on many things, and any of them can fail alone. A second run does only what is missing. The
 ledger does all the work, so there is no flag. This far end honours an `Idempotency-Key` header for a day; take
 `dedupes_for` or `reconcile` from the pattern that fits yours.

@@ -1,5 +1,7 @@
 """An email over SMTP, behind a gate, with a person to settle a doubt.
 
+Needs a function that connects to your SMTP server, a ledger and a checkpointer, all passed to `build`.
+
 Use it when the far end has no keys, no look-up and no undo. The gate checks the recipients, then asks for approval.
 If the server's answer is lost or unclear, the guard asks whether the email went out: search the server's log for the
 question's `key`, which is in the Message-ID. Resume either question with `Command(resume=answer(question, verdict))`.

@@ -1,5 +1,7 @@
 """A row written by an upsert, which needs no flag, key or ledger.
 
+Needs the path of a SQLite database, passed to `build`.
+
 Use it when the write says what a row should be, so that a second run changes nothing. `Idempotent()` declares that:
 the effect runs on every visit, and a plan accepts it as a step. The version keeps a late repeat from overwriting
 newer data, so it must come from the job's input, not from the clock.

@@ -1,8 +1,10 @@
 """A row inserted through SQLAlchemy's ORM, in one transaction with the guard's entry.
 
+Needs the `sqlalchemy` extra. Pass `build` your engine, a ledger on the same database, and the review.
+
 Use it when the effect is a write to your own database, and the ledger can live there too. The row and the entry commit
 together or not at all, so there is never a doubt, and nothing to declare about a far end. The undo works in the same
-way: if the review says no, the plan deletes the row, and raises `RolledBack`. It needs the `sqlalchemy` extra.
+way: if the review says no, the plan deletes the row, and raises `RolledBack`.
 
 Limits: only what goes through `current_connection()` is covered, so open no other connection in the effect, and call
 nothing outside. On SQLite the effect blocks every other write while it runs.

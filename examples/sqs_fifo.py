@@ -1,5 +1,7 @@
 """A message to an Amazon SQS FIFO queue, which remembers a key for five minutes.
 
+Needs boto3. Pass `build` an SQS client, the URL of a FIFO queue, and a ledger.
+
 Use it when the far end ignores a repeated key, but forgets it soon. Inside the window the guard settles a doubt by
 sending again. Once the outcome is recorded, the ledger stops repeats however late they come.
 

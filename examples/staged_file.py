@@ -1,5 +1,7 @@
 """A file written to a stage, then promoted by a rename or discarded.
 
+Needs a folder for stages, a public folder and a ledger, all passed to `build`.
+
 Use it when work can be prepared where nobody sees it, and made public in one step. Readers get the old file or the
 whole new one. The plan promotes the stage if every step passes. Otherwise it discards it, and raises `RolledBack`.
 

@@ -1,5 +1,7 @@
 """A saved card charged through a Stripe PaymentIntent, with a refund as its undo.
 
+Needs the stripe package. Pass `build` a `StripeClient`, your check that an order can ship, and a ledger.
+
 Use it when the far end ignores a repeated key, and can take the effect back. A declined card, or an order that can't
 ship, ends the plan in `RolledBack` with no money kept. After a crash the guard may send the same key again. A rollback
 never does that, so it relies on `find_payment` to learn whether there is anything to refund. While a payment or a

@@ -1,5 +1,7 @@
 """A slow job that is submitted once, then polled until it ends.
 
+Needs an `httpx.Client` for your API and a ledger, both passed to `build`.
+
 Use it when the far end answers with a job's id, and does the work later. Only the submit is an effect. It ends as soon
 as the id is known, so a crash during the long wait leaves no doubt: the next run gets the recorded id, and polls again.
 This far end honours an `Idempotency-Key` header for a day; take `dedupes_for` or `reconcile` from the pattern that fits

@@ -1,5 +1,7 @@
 """A monthly charge on one long thread, with a running total that counts each month once.
 
+Needs an `httpx.Client` for your API, a ledger and a checkpointer, all passed to `build`.
+
 Use it when one thread sees the same effect under many keys, and a reducer adds up the results. The ledger keeps a month
 from being charged twice, but it can't say whether the total has that month's update. `Flags` holds the keys
 whose updates this state already has, so the guard skips those. This far end honours an `Idempotency-Key` header for a
