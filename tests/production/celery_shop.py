@@ -3,12 +3,10 @@
 import contextlib
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
 import sysconfig
-import textwrap
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -21,13 +19,6 @@ from support import ROOT, servers
 from support.processes import eventually
 
 PATIENCE = 200  # seconds, for a machine that is very busy
-
-
-def blocks(page, language, heading):
-    """The code in one section of a page of the docs."""
-    section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    found = re.findall(rf"^ *```{language}\n(.*?)^ *```$", section, re.DOTALL | re.MULTILINE)
-    return [textwrap.dedent(block) for block in found]
 
 
 def order(id):

@@ -3,7 +3,9 @@
 import csv
 
 import pytest
-from celery_shop import blocks, open_shop, times_out
+from celery_shop import open_shop, times_out
+from manual.pages import blocks
+from support import ROOT
 
 from guardednodes import PostgresLedger
 
@@ -51,7 +53,7 @@ def fill_in_the_verdicts(path, emails):
 
 @pytest.mark.slow
 def test_the_runbook_finishes_every_order_with_one_charge_and_one_email(tmp_path, own_postgres):
-    steps = blocks("runbook.md", "sh", "After an outage")
+    steps = blocks(ROOT / "docs/runbook.md", "sh", "After an outage")
     exports, *commands = "".join(steps).splitlines()
     with open_shop(tmp_path, own_postgres.url) as shop, PostgresLedger(own_postgres.url, schema="effects") as ledger:
 

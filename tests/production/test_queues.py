@@ -6,8 +6,10 @@ import threading
 import uuid
 
 import pytest
-from celery_shop import PATIENCE, blocks, open_shop, order, times_out
+from celery_shop import PATIENCE, open_shop, order, times_out
 from langgraph_sdk import get_sync_client
+from manual.pages import blocks
+from support import ROOT
 from support.processes import free_port
 
 from guardednodes import Applied, PostgresLedger
@@ -21,7 +23,7 @@ def shop(tmp_path, own_postgres):
 
 @pytest.mark.slow
 def test_the_pages_commands_fulfil_an_order(shop):
-    (commands,) = blocks("queues.md", "sh", "Celery with Redis")
+    (commands,) = blocks(ROOT / "docs/queues.md", "sh", "Celery with Redis")
     set_up, submit, work = commands.splitlines()
     shop.sh(set_up)
     shop.sh(submit)
@@ -77,7 +79,7 @@ def listening(port):
 
 @pytest.mark.slow
 def test_the_pages_code_redelivers_a_thread_that_stopped_on_langgraph_server(shop):
-    (code,) = blocks("queues.md", "python", "LangGraph Server")
+    (code,) = blocks(ROOT / "docs/queues.md", "python", "LangGraph Server")
     exec(code, page := {})
     served = {"dependencies": ["."], "graphs": {"shop": "./celery_worker.py:builder"}}
     (shop.folder / "langgraph.json").write_text(json.dumps(served))

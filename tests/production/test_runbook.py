@@ -4,8 +4,8 @@ import re
 import shlex
 
 import pytest
-from celery_shop import blocks
 from langgraph.checkpoint.memory import InMemorySaver
+from manual.pages import blocks
 from support import ROOT
 from support.modes import thread
 from support.shop import ORDER, chain, charge_node
@@ -19,11 +19,11 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("GUARDEDNODES_LEDGER", "effects.db")
 
 
-def test_the_practice_doubt_is_settled(run):
-    (code,), (script,) = (blocks("runbook.md", language, "One doubt") for language in ("python", "sh"))
+def test_the_practice_doubt_is_settled(run, monkeypatch):
+    (code,), (script,) = (blocks(ROOT / "docs/runbook.md", language, "One doubt") for language in ("python", "sh"))
     exec(code, {})
     export, *commands = script.splitlines()
-    assert export == "export GUARDEDNODES_LEDGER=effects.db"
+    monkeypatch.setenv(*export.removeprefix("export ").split("="))
     assert run("check") == 1
     for command in commands:
         assert run(*shlex.split(command.removeprefix("guardednodes "))) == 0, run.err
@@ -33,8 +33,8 @@ def test_the_practice_doubt_is_settled(run):
 def test_a_customer_is_found_and_erased(run, far):
     with SQLiteLedger("effects.db", owner=from_context("user")) as ledger:
         chain(charge_node(far, ledger, request="amount")).invoke(ORDER, {"configurable": {"user": "ann"}})
-        (script,), said = blocks("runbook.md", "sh", "Stop it, find a customer, erase them"), []
-        for command in script.splitlines():
+        sections, said = ("Pause an effect", "Erase a customer"), []
+        for command in "".join(blocks(ROOT / "docs/runbook.md", "sh", it)[0] for it in sections).splitlines():
             assert run(*shlex.split(command, comments=True)[1:]) == 0, run.err
             said.append(run.out)
         assert "the prices are wrong" in said[1] and '{"amount": 5}' in said[3]

@@ -113,7 +113,7 @@ def main():
     command.add_argument("--faults", type=_at_least(1), help="stop once this many are reached")
     command.add_argument("--seed", type=int, help="the first seed, which is otherwise fresh")
     command.set_defaults(run=run_simulation)
-    command = commands.add_parser("diagrams", help="redraw docs/protocol.md from the tables")
+    command = commands.add_parser("diagrams", help="redraw docs/internals/state-machines.md from the tables")
     command.set_defaults(run=redraw)
     args = parser.parse_args()
     gc.freeze()

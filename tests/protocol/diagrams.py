@@ -1,4 +1,4 @@
-"""The diagrams in docs/protocol.md, drawn from the tables that the code uses."""
+"""The diagrams in docs/internals/state-machines.md, drawn from the tables that the code uses."""
 
 import re
 
@@ -6,7 +6,7 @@ from support import ROOT
 
 from guardednodes._model.machines import MACHINES
 
-PAGE = ROOT / "docs/protocol.md"
+PAGE = ROOT / "docs/internals/state-machines.md"
 
 
 def diagram(machine):

@@ -223,7 +223,7 @@ def test_a_redis_with_no_file_of_settings_is_given_steps_that_outlast_a_restart(
 
 @on_redis
 def test_the_rights_in_the_manual_are_enough_and_a_missing_one_is_named(server, at, far):
-    (rule,) = re.findall(r"^ACL SETUSER .*", (ROOT / "docs/servers.md").read_text(), re.MULTILINE)
+    (rule,) = re.findall(r"^ACL SETUSER .*", (ROOT / "docs/production.md").read_text(), re.MULTILINE)
     server.command(*rule.split())
     assert_works(far, ledger := at(f"redis://ledger:PASSWORD@127.0.0.1:{server.port}?max_connections=20"))
     assert len(ledger.erase(id=next(ledger.entries()).id).erased) == 1

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
+from manual.pages import blocks
 from support import ROOT, missing
-from test_docs import blocks
 
 import guardednodes
 

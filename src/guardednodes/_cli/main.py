@@ -17,6 +17,7 @@ from guardednodes import Applied, GuardError, NotApplied
 
 from .._stores.urls import may_hold_a_secret
 from . import commands, on_call
+from .examples import DEMOS, epilog
 from .migrating import migrate
 from .output import warn
 from .status import status
@@ -133,17 +134,27 @@ def _recover(args: argparse.Namespace) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="guardednodes", description="See and settle the effects in a ledger, or run a demo.")
+    parser = _Parser(
+        prog="guardednodes",
+        description="See and settle the effects in a ledger, or run a demo.",
+        epilog="Each command's --help has an example.",
+    )
     parser.add_argument("--version", action="version", version=version("guardednodes"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    demo = subparsers.add_parser("demo", help="run a worked example, with real faults")
-    demo.add_argument("which", nargs="?", default="charge", choices=("charge", "release", "mirror", "agent"))
-    demo.set_defaults(run=_demo)
+    def bare_command(name: str, run: Callable[[Any], int], summary: str) -> Any:
+        as_written = argparse.RawDescriptionHelpFormatter
+        sub = subparsers.add_parser(
+            name, help=summary, description=summary, epilog=epilog(name), formatter_class=as_written
+        )
+        sub.set_defaults(run=run)
+        return sub
+
+    demo = bare_command("demo", _demo, "run a worked example, with real faults, in a temporary folder and offline")
+    demo.add_argument("which", nargs="?", default="charge", choices=DEMOS, help="one of the demos below")
 
     def command(name: str, run: Callable[[Any], int], summary: str, *, takes_id: bool = False) -> Any:
-        sub = subparsers.add_parser(name, help=summary, description=summary)
-        sub.set_defaults(run=run)
+        sub = bare_command(name, run, summary)
         if takes_id:
             sub.add_argument("id", metavar="ID", help="an entry's id, or a unique start of it")
         sub.add_argument("--ledger", metavar="PATH_OR_URL", help="or set GUARDEDNODES_LEDGER")

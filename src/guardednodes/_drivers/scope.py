@@ -61,7 +61,7 @@ def open_transaction() -> OpenTransaction | None:
 
 
 def current_connection() -> Any:
-    """The connection of the transactional effect that is running: the driver's own, or SQLAlchemy's for an engine."""
+    """Give the running transactional effect's connection: the driver's own, or SQLAlchemy's for an engine."""
     if (found := open_transaction()) is None:
         raise GuardConfigError(
             "current_connection() works only inside an effect or an undo that has transaction=, and not in a check, a "
@@ -71,7 +71,7 @@ def current_connection() -> Any:
 
 
 def current_key() -> str:
-    """The idempotency key of the effect that is running. Send it to the far end."""
+    """Give the idempotency key of the effect or the undo that is running. Send it to the far end."""
     call = running.get()
     if not isinstance(call, Act):
         raise GuardConfigError(

@@ -1,72 +1,28 @@
-"""The guard's arguments, and the policy that they amount to."""
+"""Checking a guard's arguments, and the policy that they amount to."""
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import timedelta
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 from .._ledger.ledger import Ledger
 from .._model.arguments import require_bool, require_callable, seconds
 from .._model.errors import GuardConfigError, NoVerdict, is_a
-from .._model.keys import FromContext, Scope, name_problem
+from .._model.keys import name_problem
 from .._model.predicates import OF_TOOLS
 from .._model.record import Kind
 from .._model.recovery import (
-    IN_FLIGHT_FOR,
     Idempotent,
     Irreversible,
     Isolated,
-    NotAppliedWhen,
-    Reconcile,
     Recovery,
     Reversible,
-    TransactionOn,
 )
-from .._model.verdicts import Applied, NotApplied
 from .._protocol.ops import is_async
 from .._protocol.policy import Policy, Visit
 from .._protocol.targets import FollowUp
-
-Key: TypeAlias = str | Scope | FromContext | Sequence[str | Scope | FromContext] | Callable[[Any], object]
-
-
-class EffectOptions(TypedDict, total=False):
-    """The arguments that nodes, tools and functions share, beside `name`, `key` and `ledger`."""
-
-    request: str | Sequence[str] | Callable[[Any], object] | None
-    on_change: Literal["raise", "keep"]
-    dedupes_for: timedelta | None
-    own_key: bool
-    reconcile: Reconcile | None
-    in_flight_for: timedelta
-    not_applied: NotAppliedWhen | None
-    wait: timedelta
-    recovery: Recovery | None
-    expires_after: timedelta | None
-    transaction: TransactionOn
-
-
-class FunctionOptions(EffectOptions, total=False):
-    on_doubt: Literal["raise", "interrupt"]
-    judge: Callable[[Any], Applied | NotApplied | None] | None
-
-
-class ToolOptions(EffectOptions, total=False):
-    on_doubt: Literal["raise", "interrupt", "reply"]
-    shared: bool
-    judge: Callable[[Any], Applied | NotApplied | None] | None
-
-
-class NodeOptions(EffectOptions, total=False):
-    on_doubt: Literal["raise", "interrupt"]
-    flag: str | None
-    name: str | None
-    key: Key | None
-    ledger: Ledger
-    on_skip: Callable[[Any], Any] | None
-    trust_flag: bool
+from .signatures import DEFAULTS
 
 
 class Results(NamedTuple):
@@ -79,17 +35,7 @@ class Results(NamedTuple):
 
 # An undo often ends in a client's call, whose response is no state update.
 _OF_FOLLOW_UPS = Results(lambda result: result if type(result) is dict else None, lambda error: None)
-_DEFAULTS: dict[str, Any] = {
-    "on_change": "raise",
-    "on_doubt": "raise",
-    "in_flight_for": IN_FLIGHT_FOR,
-    "wait": timedelta(seconds=30),
-    "trust_flag": False,
-    "transaction": False,
-    "own_key": False,
-    "shared": False,
-}
-_NEED_A_LEDGER = ("request", "dedupes_for", "reconcile", "expires_after", *_DEFAULTS)
+_NEED_A_LEDGER = ("request", "dedupes_for", "reconcile", "expires_after", *DEFAULTS)
 _OF_THE_FAR_END = ("dedupes_for", "reconcile", "in_flight_for", "not_applied", "repeatable", "own_key")
 # What people look for on a guard, and where it is.
 _ELSEWHERE = {
@@ -119,7 +65,7 @@ def given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
             "open_ledger() or open_ledger(function) finds its location only when it is first used. A node with only a "
             "flag leaves ledger= out."
         )
-    return {name: value for name, value in options.items() if value is not None and value != _DEFAULTS.get(name)}
+    return {name: value for name, value in options.items() if value is not None and value != DEFAULTS.get(name)}
 
 
 def check_level(options: Mapping[str, Any]) -> None:
@@ -169,7 +115,7 @@ def check_level(options: Mapping[str, Any]) -> None:
 
 
 def make_policy(name: str, kind: Kind, results: Results, options: Mapping[str, Any]) -> Policy:
-    options = {**_DEFAULTS, **options}
+    options = {**DEFAULTS, **options}
     recovery = options.get("recovery")
     gate = recovery if isinstance(recovery, Irreversible) else Irreversible()
     if options["transaction"] is not False:
@@ -216,7 +162,7 @@ def _check_transaction(options: Mapping[str, Any]) -> None:
     given = options["transaction"]
     if given is not True and not any(is_a(type(given), name) for name in ("Engine", "AsyncEngine")):
         raise GuardConfigError(f"transaction must be True or a SQLAlchemy engine, not a {type(given).__name__}.")
-    if about := [name for name in _OF_THE_FAR_END if options.get(name) not in (None, False, _DEFAULTS.get(name))]:
+    if about := [name for name in _OF_THE_FAR_END if options.get(name) not in (None, False, DEFAULTS.get(name))]:
         raise GuardConfigError(f"a transaction commits with its entry, so there is no far end. Drop {about[0]}=.")
 
 

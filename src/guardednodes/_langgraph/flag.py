@@ -113,7 +113,7 @@ def is_set(value: object, what: str) -> bool:
 
 
 Flag: TypeAlias = Annotated[bool, FlagChannel]
-"""A state field that starts as False and takes parallel writes: within a step, True wins."""
+"""The annotation of a bool field that starts as False. Among parallel writes True wins, and a later step overwrites."""
 
 Flags: TypeAlias = Annotated[dict[str, bool], FlagsChannel]
-"""A state field that holds the keys whose updates the state has: True for each, or False once it is undone."""
+"""The annotation of a dict field with a flag for each key: True if the state has its update, False once undone."""

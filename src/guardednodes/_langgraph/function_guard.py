@@ -11,7 +11,8 @@ from .._drivers.scope import require_impure
 from .._guard.classes import classes_in
 from .._guard.exact import Exact
 from .._guard.guard import ATTRIBUTE, naming
-from .._guard.options import FunctionOptions, Key, Results, given
+from .._guard.options import Results, given
+from .._guard.signatures import FunctionOptions, Identity, Key, spelled_out
 from .._guard.state import MISSING, read
 from .._ledger.backend import Backend
 from .._ledger.ledger import Ledger
@@ -106,11 +107,19 @@ def _to_store(result: Any, visit: Visit) -> Any:
 def guarded_function(function: F, *, name: str, key: Key, ledger: Ledger, **guard: Unpack[FunctionOptions]) -> F: ...
 @overload
 def guarded_function(*, name: str, key: Key, ledger: Ledger, **guard: Unpack[FunctionOptions]) -> Callable[[F], F]: ...
+@spelled_out(Identity, FunctionOptions)
 def guarded_function(function: Any = ..., **guard: Any) -> Any:
-    """The same function, whose calls act once for each key. A repeat gives the recorded result.
+    """Make a function or a method act once for each key. A repeat gives the recorded result.
 
-    It takes `guarded_tool`'s arguments. `key`, `request`, `check` and `snapshot` see a dict of the call's arguments,
-    with their defaults, and `request` defaults to all of them but `self` or `cls`.
+    `key`, `request`, `check` and `snapshot` see a dict of the call's arguments, with their defaults. With no
+    `request`, all of them count but `self` or `cls`.
+
+    Example:
+        from guardednodes import guarded_function, open_ledger
+
+        @guarded_function(name="shop.ship", key="order_id", ledger=open_ledger("shop.db"))
+        def ship(order_id: str, address: str) -> str:
+            return f"parcel-{order_id}"
     """
     if function is ...:
         return lambda function: guarded_function(function, **guard)

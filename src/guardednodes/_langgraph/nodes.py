@@ -10,7 +10,8 @@ from typing import Any, Concatenate, Generic, NamedTuple, Protocol, Self, TypeAl
 
 from .._drivers import scope
 from .._guard.guard import ATTRIBUTE, naming
-from .._guard.options import NodeOptions, given
+from .._guard.options import given
+from .._guard.signatures import NodeOptions, spelled_out
 from .._model.errors import GuardConfigError
 from .._model.recovery import Idempotent
 from . import context
@@ -63,12 +64,27 @@ class Pure:
         return Pure(describe(MethodType(self.function.call, instance), "A pure node"), method)
 
 
+@spelled_out(NodeOptions)
 def split_node(
     compute: Callable[Concatenate[S, ...], Any],
     effect: Callable[Concatenate[S, ...], Returned],
     **guard: Unpack[NodeOptions],
 ) -> SplitNode[S]:
-    """A node as two: `pure_node(compute)`, which may run freely, and `guarded_node(effect, **guard)`."""
+    """Make two nodes: `pure_node(compute)`, which may run freely, and `guarded_node(effect, ...)`, which acts once.
+
+    It gives the named pair `(pure, guarded)`, for `StateGraph.add_sequence`.
+
+    Example:
+        from guardednodes import split_node
+
+        def price(state):
+            return {"cents": 4900}
+
+        def charge(state):
+            print("charging", state["cents"])
+
+        pure, guarded = split_node(price, charge, flag="charged")
+    """
     return SplitNode(pure_node(compute), _guard(effect, guard))
 
 
@@ -79,7 +95,10 @@ def pure_node(compute: Callable[[], Any]) -> Callable[[], Any]: ...
 @overload
 def pure_node() -> PureDecorator: ...
 def pure_node(compute: Any = ...) -> Any:
-    """A node that may run any number of times. A guarded effect reached from inside it raises `ImpureNode`."""
+    """Make a node that may run any number of times. It is also a decorator.
+
+    A guarded effect that is reached from inside it raises `ImpureNode`.
+    """
     if compute is ...:
         return pure_node
     function = describe(compute, "A pure node", needs_state=False)
@@ -108,20 +127,19 @@ def pure_node(compute: Any = ...) -> Any:
 def guarded_node(effect: Callable[Concatenate[S, ...], Returned], **guard: Unpack[NodeOptions]) -> NodeOrMethod[S]: ...
 @overload
 def guarded_node(**guard: Unpack[NodeOptions]) -> Decorator: ...
+@spelled_out(NodeOptions)
 def guarded_node(effect: Any = ..., **guard: Unpack[NodeOptions]) -> Any:
-    """A node whose effect happens once. It returns the effect's update, with the flag set.
+    """Make a node whose effect happens once. It is also a decorator.
 
-    flag: the state field that is set to True with the update. With a ledger it is optional.
-    name, key: the effect's lasting name, and what makes two visits the same effect.
-    ledger: where intents and outcomes are recorded, which closes the crash window.
-    request, on_change: the fields that the effect sends, which a ledger needs, and what to do when they change.
-    dedupes_for, own_key, reconcile, in_flight_for, not_applied: what is true of the far end.
-    on_doubt: "raise" or "interrupt", when the outcome can't be known.
-    wait: how long to wait for another worker that holds the key.
-    on_skip, trust_flag: what a skipped visit returns, and whether to believe flags from before the ledger.
-    expires_after: how long after it was done the effect may be done again.
-    transaction: True or a SQLAlchemy engine, for an effect that is SQL on the ledger's own database.
-    recovery: what may be done about the effect if its work is rejected later.
+    The node returns the effect's update, with the flag set. It needs `flag`, or else `ledger` with `name`, `key` and
+    `request`. With no ledger, it takes only `flag`, `name`, `key`, `not_applied`, `on_skip` and `recovery`.
+
+    Example:
+        from guardednodes import guarded_node, open_ledger
+
+        @guarded_node(name="shop.charge", key="order_id", request="cents", ledger=open_ledger("shop.db"))
+        def charge(state):
+            return {"receipt": f"rcpt-{state['order_id']}"}
     """
     if effect is ...:
         return lambda function: _guard(function, guard)

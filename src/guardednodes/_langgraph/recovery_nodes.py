@@ -33,7 +33,7 @@ class Covers(NamedTuple):
 
 
 def commit_node(*guards: Callable[..., Any] | BaseTool) -> DualNode:
-    """A node, named "commit", that makes these guards' work final and promotes their stages."""
+    """Make a node, named "commit", that makes these guards' work final and promotes their stages."""
     covered = _undoable("commit_node", guards)
 
     def protocol(state: Any) -> Steps[Any]:
@@ -45,7 +45,11 @@ def commit_node(*guards: Callable[..., Any] | BaseTool) -> DualNode:
 
 
 def rollback_node(*guards: Callable[..., Any] | BaseTool) -> DualNode:
-    """A node, named "rollback", that undoes these guards' uncommitted work and clears their flags."""
+    """Make a node, named "rollback", that undoes these guards' uncommitted work and clears their flags.
+
+    Like a commit node, it can be called directly, and then returns its update. It returns an awaitable instead if it
+    covers async code and an event loop is running.
+    """
     covered = _undoable("rollback_node", guards)
 
     def protocol(state: Any) -> Steps[Any]:

@@ -39,13 +39,12 @@ class Desk(NamedTuple):
 
 
 def sweep(*guards: object, ledger: Ledger | None = None, wait: bool = False) -> list[Entry]:
-    """Ask each guard's `reconcile` about its doubts, and give those entries as they are afterwards.
+    """Ask each guard's `reconcile` about its doubts, and give those entries as they are afterwards. It sends no effect.
 
-    It takes guarded nodes, tools and functions, plans, graphs or their builders, and lists of them. It never sends an
-    effect. An entry that stays in doubt has the reason in `why_left`.
-
-    ledger: stands in for a guard's own, where that is somewhere else.
-    wait: wait out `in_flight_for` where only that keeps a doubt open.
+    Args:
+        guards: Guarded nodes, tools and functions, plans, graphs or their builders, and lists of them.
+        ledger: Stands in for a guard's own, where that is somewhere else.
+        wait: Wait out `in_flight_for`, where only that keeps a doubt open.
     """
     require_bool(wait, "wait")
     if not (found := desks(guards, ledger)):

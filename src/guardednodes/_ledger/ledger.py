@@ -50,7 +50,11 @@ SANDBOX_VARIABLE = "GUARDEDNODES_SANDBOX"  # tells an interpreter that was start
 
 
 class Ledger:
-    """Where guards record intents and outcomes. Make one with `open_ledger`, `SQLiteLedger` or `PostgresLedger`."""
+    """Where guards record their effects. Make one with `open_ledger`, `SQLiteLedger` or `PostgresLedger`.
+
+    Any unique prefix will do for an id. `resolve`, `dismiss` and `redo` also take an `Entry`, and then raise
+    `LedgerError` if it has changed since it was read. A verdict needs one if the effect has been sent again.
+    """
 
     _owner: FromContext | None = None
     _has_met_a_guard = False
@@ -102,7 +106,7 @@ class Ledger:
         self.close()
 
     def close(self) -> None:
-        """Let go of the database. It never waits, so a signal handler may call it. The next use connects again."""
+        """Let go of the database, as a `with` block does. It never waits. The next use connects again."""
         self._own.close()
 
     def entries(
@@ -116,10 +120,10 @@ class Ledger:
         since: datetime | timedelta | None = None,
         older_than: timedelta | None = None,
     ) -> Iterator[Entry]:
-        """The matching entries, oldest first. `since` and `older_than` go by an entry's last change.
+        """Iterate over the matching entries, oldest first. `since` and `older_than` go by an entry's last change.
 
-        `key` is any part of a key, such as an order's id, or any key that was sent. `thread_id` also finds the entries
-        that this thread has replayed.
+        `key` is any part of a key, such as an order's id, or any key that was sent. `thread_id` also finds what that
+        thread has replayed or stopped on. Those two and `owner` use an index, and so does a `status` that is open.
         """
         selection = self._selection(name, status, thread_id, owner, key, since, older_than)
         return self._scan(selection, partial(has_status, status))
@@ -148,7 +152,7 @@ class Ledger:
         )
 
     def get(self, id: str) -> Entry | None:
-        """The entry with this id, or this unique start of one."""
+        """Give the entry with this id, or None."""
         if (found := self._find(id)) is None:
             return None
         seen = self._backend.read(Read([found]))
@@ -161,8 +165,7 @@ class Ledger:
     ) -> Entry:
         """Settle a doubt. On an entry that is being undone or promoted, the verdict is about that.
 
-        Given an `Entry`, it refuses if that has moved on since it was read. An effect that has been sent again needs
-        one. A second `Applied` amends a person's first.
+        `Applied(update)` also supplies a missing result, or amends one that a person gave.
         """
         if not isinstance(verdict, Applied | NotApplied):
             raise GuardConfigError(f"The verdict must be Applied(update) or NotApplied(), not {verdict!r}.")
@@ -185,15 +188,12 @@ class Ledger:
         return self._run(operator.dismiss(found, signature(by, reason), token, thread, beside))
 
     def redo(self, id: str | Entry, *, reason: str | None = None, by: str | None = None) -> Entry:
-        """Permit one deliberate repeat, under a new key. The next visit makes it.
-
-        Given an `Entry`, it refuses if that has moved on since it was read.
-        """
+        """Permit one deliberate repeat of an entry that is done, failed or mirrored. It gets a new key."""
         found, token = self._as_seen(id)
         return self._run(operator.redo(found, signature(by, reason), token))
 
     def check(self, older_than: timedelta = timedelta(0)) -> Iterator[Entry]:
-        """The doubts, alerts, stuck rollbacks, unfinished commits and stopped threads that are this old."""
+        """Iterate over the doubts, alerts, stuck rollbacks, unfinished commits and stopped threads this old or older."""
         return self._scan(Selection(open_since=self._before(older_than)), needs_attention)
 
     def prune(
@@ -229,7 +229,7 @@ class Ledger:
         drive(pausing.unpause(_effect_name(name), signature(by, reason)), self._backend)
 
     def pauses(self) -> list[Pause]:
-        """Those that are in force, oldest first, each with its `name`, `since`, `by` and `reason`."""
+        """Give the pauses that are in force, oldest first, each with its `name`, `since`, `by` and `reason`."""
         found = pauses_in(self._backend.read(Read(marks=[PAUSES])).marks.get(PAUSES, ""))
         return sorted(found, key=lambda pause: pause.since)
 

@@ -29,7 +29,7 @@ Path = tuple[Any, ...]  # the keys and indexes that lead to a part of a value
 
 
 def fingerprint(value: object) -> str:
-    """The SHA-256 hex digest of the value's canonical JSON (RFC 8785)."""
+    """Give the SHA-256 hex digest of the value's canonical JSON. Guards compare requests by it."""
     data = _canonical(plain(value))
     if len(data) > LARGEST:
         raise _too_large()

@@ -31,8 +31,11 @@ class Scope(Enum):
 
 
 PER_THREAD: Final = Scope.PER_THREAD
+"""A part of a key that stands for the thread's id."""
 PER_TURN: Final = Scope.PER_TURN
+"""A tool's key: the same request in one turn of a chat is one effect."""
 PER_CALL: Final = Scope.PER_CALL
+"""A tool's key under `GuardMiddleware`: each call that the model makes is one effect."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class FromContext:
 
 
 def from_context(field: str) -> FromContext:
-    """A part of a key that is read from the run's context, or else from its `configurable`."""
+    """Make a part of a key that is read from the run's context, or else from its `configurable`."""
     if not isinstance(field, str) or not field.strip():
         raise GuardConfigError(f"from_context takes the name of a field, such as 'tenant', not {field!r}.")
     return FromContext(field)
@@ -55,7 +58,7 @@ class Absent(Exception):
 
 
 def idempotency_key(name: str, *parts: object, generation: int = 0) -> str:
-    """The 36-character key of the effect `name` for these parts, as `current_key()` gives it."""
+    """Give the 36-character key of the effect `name` for these parts, as `current_key()` does."""
     if problem := name_problem(name):
         raise InvalidKey(problem)
     if type(generation) is not int or generation < 0:

@@ -3,7 +3,7 @@
 An entry is in one state of each of the `ENTRY_MACHINES`. An event moves every machine whose table names it, and is
 illegal if a strict one has no arrow for it. The other machines are the states of marks, and of an entry's stops.
 
-The diagrams in docs/protocol.md are drawn from these tables, and the checker takes every arrow.
+The diagrams in docs/internals/state-machines.md are drawn from these tables, and the checker takes every arrow.
 """
 
 from __future__ import annotations

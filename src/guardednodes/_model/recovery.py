@@ -31,7 +31,7 @@ NotAppliedWhen: TypeAlias = (
 
 @dataclass(frozen=True)
 class Idempotent:
-    """Running it again changes nothing more, so it runs on every visit. A rollback leaves it."""
+    """An effect that changes nothing more when it runs again. It runs on every visit, and a rollback leaves it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,10 @@ class Undoable:
 
 @dataclass(frozen=True)
 class Isolated(Undoable):
-    """It acts on a stage that nobody else sees. A commit promotes the stage, and a rollback discards it."""
+    """An effect that works on a stage, out of sight. A commit calls `promote(entry)`, and a rollback `discard(entry)`.
+
+    The keyword arguments guard those two, as `Reversible`'s guard an undo.
+    """
 
     promote: Callable[[Entry], Any]
     discard: Callable[[Entry], Any]
@@ -61,7 +64,11 @@ class Isolated(Undoable):
 
 @dataclass(frozen=True)
 class Reversible(Undoable):
-    """A rollback calls `undo(entry)`. `snapshot(state)` saves what that needs, before the effect."""
+    """An effect that can be taken back. A rollback calls `undo(entry)`, which is a guarded effect itself.
+
+    `snapshot(state)` saves what the undo needs, before the effect. `repeatable` says that the undo is harmless to run
+    twice, and also when the effect never happened. The other arguments are a guard's, and are about the undo.
+    """
 
     undo: Callable[[Entry], Any]
     snapshot: Callable[[Any], Any] | None = None
@@ -73,7 +80,7 @@ class Reversible(Undoable):
 
 @dataclass(frozen=True)
 class Irreversible:
-    """There is no way back. `check(state)` must return True first, and with `confirm` a person must approve."""
+    """An effect with no way back. `check(state)` must return True first, and with `confirm` a person must approve."""
 
     check: Callable[[Any], Any] | None = None
     confirm: bool = False

@@ -32,7 +32,10 @@ def is_question(value: object) -> TypeGuard[Mapping[str, Any]]:
 
 
 def answer(question: object, verdict: Applied | NotApplied | bool) -> dict[str, Any]:
-    """The resume value that answers one of the guard's questions: an `Interrupt`, or its value."""
+    """Make the resume value that answers one of the guard's questions.
+
+    `question` is the `Interrupt`, its value, or the SDK's dict. A gate takes True or False, and a doubt a verdict.
+    """
     value = question if isinstance(question, Mapping) else getattr(question, "value", None)
     if isinstance(value, Mapping) and "question" not in value:
         value = value.get("value")  # the SDK gives an interrupt as a dict

@@ -41,12 +41,20 @@ def open_ledger(
     owner: FromContext | None = None,
     assume_durable: bool = False,
 ) -> Ledger:
-    """The ledger at a path, or at a `sqlite:///`, `postgresql://`, `mongodb://` or `redis://` URL.
+    """Give the ledger at a path, or at a `sqlite:///`, `postgresql://`, `mongodb://` or `redis://` URL.
 
-    A MongoDB or a Redis that could lose a write is refused. `assume_durable` vouches for one that hides its settings.
+    It connects at first use. With no location it reads `GUARDEDNODES_LEDGER` and `GUARDEDNODES_SCHEMA` at that moment,
+    so guards can be made at import. A function is called at that moment too, and gives a location or a ledger.
 
-    With no location it reads `GUARDEDNODES_LEDGER` and `GUARDEDNODES_SCHEMA`, and given a function it calls that,
-    both when the ledger is first used. So guards can be made at import.
+    Args:
+        path_or_url: It may be a `SecretStr` or a Pydantic URL. In a path, `~` is expanded, missing folders are made,
+            and a relative one is fixed at once.
+        schema: Keeps ledgers apart on one server. The default is "public".
+        lease: How long a silent worker counts as alive.
+        serde: The serializer for payloads. The default is LangGraph's.
+        create: False raises `LedgerError` where there is no ledger yet.
+        owner: `from_context(name)`, to say whose each entry is. By default an entry is its thread's.
+        assume_durable: Vouches for a MongoDB or a Redis that hides its settings.
     """
     require_bool(assume_durable, "assume_durable")
     at = partial(

@@ -53,21 +53,25 @@ def crash_test(
 ) -> CrashReport:
     """Inject each fault at each node and guard step, recover, and compare the world with a clean run's.
 
-    build: your graph or its builder, which then runs in a fresh folder, with a throwaway ledger and checkpointer.
-        Or `build(folder, checkpointer)`, which gives the compiled graph in each worker process. Every ledger outside
-        the folder is replaced.
-    observe(folder): what your world holds. It must only read, and give the same for any two clean runs.
-    expect: what `observe` should give after a run. A run that does one thing twice fails without it.
-    reset(): empties a world that does not live in the folder, before each case. It may take the folder, to fill it.
-    earlier: inputs that the thread has had before this one, with no fault.
-    answers: for interrupts: a list in the order asked, or a function of the interrupt's value.
-    raises: the exception in which a clean run is meant to end, such as `RolledBack`.
-    database: for effects with `transaction=`, a SQLite file in the folder or a Postgres URL that has their tables.
-    lands_after: how long a late send takes to land.
-    second_faults, seed: how many cases have a second fault during the recovery, and which.
-    only: the id of one case, to run it alone.
-    parallel: the most cases to run at once, if the world is in the folder. The default is one for each core.
-    timeout: for each worker.
+    Args:
+        build: Your graph or its builder. Each case runs in a fresh folder, with a throwaway ledger and checkpointer.
+            For a client that can't survive a fork, pass `build(folder, checkpointer)`, which compiles the graph in each
+            worker. That runs in your own working directory, and a ledger that it makes in the folder is used as it is.
+        observe: `observe(folder)` reads the world, during runs too. It must give the same for any two clean runs.
+        expect: What `observe` should give after a run. Without it, a clean run that seems to do one thing twice fails.
+        reset: Empties a world that lives outside the folder, before each case. It may take the folder, to fill it.
+        earlier: Inputs to run first on the thread, with no fault.
+        answers: For interrupts: a list in the order asked, or a function of the interrupt's value. True or False
+            answers a gate. A doubt is never answered, and a breakpoint is just resumed.
+        raises: The exception in which a clean run should end, such as `RolledBack`.
+        config, context, durability: Passed to `invoke`, or to `ainvoke` if part of the graph is async only.
+        database: As for `sandbox`. A file is named relative to the folder, and `reset` makes its tables.
+        lands_after: The longest that a send can take to land. For a local file, pass `timedelta(0)`.
+        second_faults, seed: How many cases have a second fault during their recovery, and which.
+        only: A case's `id`, to run it alone.
+        parallel: The most cases at once, if the world is in the folder. The default is one for each core, up to 8.
+        timeout: For each worker process.
+        progress: False stops the marks on standard error.
     """
     if not hasattr(os, "fork"):
         raise GuardConfigError("crash_test needs fork and SIGKILL. Run it on Linux, macOS or WSL.")

@@ -24,6 +24,8 @@ from ._source import functions_guarded_in, texts_in
 
 @dataclass(frozen=True)
 class Finding:
+    """Something that `check_graph` found unsafe, with the node that it is in."""
+
     code: str
     node: str
     message: str
@@ -33,10 +35,24 @@ class Finding:
 
 
 def check_graph(graph: Any, *, unguarded: Unguarded | None = None) -> list[Finding]:
-    """What is unsafe about the guards in a `StateGraph`, compiled or not, and its subgraphs. Empty if nothing is.
+    """List what is unsafe about the guards in a graph, its subgraphs and its tools, without running them.
 
-    unguarded: the names of the tools that need no guard, or a predicate on a tool. With it, each other tool that has
-    none is a finding, in sub-agents too.
+    With `unguarded`, as for `GuardMiddleware`, it also looks for tools that have no guard; `[]` will do. Without it, it
+    does so only in the sub-agents of an agent that has `GuardMiddleware(ledger=...)`.
+
+    Codes:
+        crash-window: A guard with no ledger.
+        rollback-after: An irreversible effect that a rollback can follow.
+        never-committed: A stage that no commit follows.
+        missing-flag, shared-flag: A flag that the schema lacks, or one `Flag` that two guards use.
+        unset-flag: With no ledger, a flag that is a plain field with no default, or a bool that a `Send` leaves out.
+        lost-flag: With no ledger, a subgraph's flag that starts afresh in each pass of its parent's loop.
+        changing-key: One `Flag` for a key that a loop changes.
+        unstable-key: A key that another process would make differently, as from `hash()` or a time.
+        shared-name: Two guards with one name.
+        cached: A `cache_policy` on a guard.
+        middleware-order: A `GuardMiddleware` that is not first. deepagents' own middleware may come before it.
+        unguarded-tool, unknown-tool: A tool that is neither guarded nor listed, or a name in `tools=` that no tool has.
     """
     if not any(builders_of(graph)):
         raise GuardConfigError(f"check_graph takes a StateGraph, compiled or not, and {graph!r} is not one.")

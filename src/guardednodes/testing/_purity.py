@@ -42,9 +42,9 @@ _EVENTS: dict[str, tuple[Allowance, str, int]] = {
 
 
 def assert_pure(node: Callable[..., Any], state: Any, *, allow: Collection[Allowance] = (), **kwargs: Any) -> None:
-    """Raise `AssertionError` if the node is not safe to run again. It is stopped before it touches anything.
+    """Run a node twice, and raise `AssertionError` if it is not safe to repeat. It is stopped before any harm.
 
-    `allow` names what it may do: "mutation" of its input, write "files", use the "network", start
+    `allow` names what it may do: "mutation" of its input or of a store, write "files", use the "network", start
     "processes", or show "variation" in its results. `kwargs` go to the node, such as its `config`.
     """
     __tracebackhide__ = True

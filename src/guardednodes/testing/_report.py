@@ -42,9 +42,12 @@ class Case:
 
 @dataclass(frozen=True, repr=False)
 class CrashReport:
-    """`problem` says why there are no cases, if the clean runs gave nothing to compare with.
+    """What `crash_test` found. It prints as a table, and draws as one in a notebook.
 
-    `warnings` point out what is odd about the clean run itself, such as an item that it adds twice.
+    Attributes:
+        cases, failures: Each has an `id`, a `fault`, a `place`, an `outcome`, a `detail` and a `fix`.
+        problem: Why there are no cases: the clean run failed, changed nothing, varied, or has an unstable key.
+        warnings: What is odd about the clean run itself.
     """
 
     cases: tuple[Case, ...] = ()

@@ -39,11 +39,14 @@ class Sandbox:
 
 @contextlib.contextmanager
 def sandbox(database: str | os.PathLike[str] | None = None) -> Iterator[Sandbox]:
-    """Send every guard in the process, and in those that it starts, to a throwaway ledger.
+    """Send every guard in the process, and in those that it starts, to a throwaway ledger, inside a `with` block.
 
-    Nothing connects to the real one, and waits for `in_flight_for` pass at once.
+    Waits for `in_flight_for` pass at once. It gives an object with that `ledger`, and with `advance(timedelta)`, which
+    moves the guards' clock.
 
-    database: for effects with `transaction=`, a SQLite file or a Postgres URL that has their tables.
+    Args:
+        database: For effects with `transaction=`, a SQLite file or a Postgres URL that has their tables. On Postgres
+            the ledger takes a schema of its own, and drops it at the end. An engine is replaced by a plain one.
     """
     require_database(database)
     with tempfile.TemporaryDirectory(prefix="guardednodes-sandbox-") as folder:

@@ -19,12 +19,11 @@ from ._view import LedgerView
 
 
 def app(ledger: Ledger, *, authorize: Authorize) -> Starlette:
-    """The page for this ledger, to mount at any path.
+    """Give the on-call page for this ledger, as an ASGI app to mount at any path.
 
     `authorize(request)`, sync or async, is asked about every request. It gives None to refuse, or the person's name and
-    what they may do beside looking: any of "settle", "dismiss", "redo", "pause" and "erase".
-
-        site.mount("/on-call", app(ledger, authorize=lambda request: (request.user.name, {"settle", "pause"})))
+    what they may do beside looking: any of "settle", "dismiss", "redo", "pause" and "erase". To send somebody to your
+    sign-in page, raise Starlette's `HTTPException(303, headers={"location": ...})`.
     """
     if not isinstance(ledger, Ledger):
         raise GuardConfigError(f"The page takes a ledger, as from open_ledger, not a {type(ledger).__name__}.")

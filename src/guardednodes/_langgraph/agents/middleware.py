@@ -23,11 +23,12 @@ from langgraph.errors import is_invalid_resume
 from langgraph.types import Command
 
 from ..._guard.guard import made_from
+from ..._guard.signatures import ToolDefaults, spelled_out
 from ..._ledger.ledger import Ledger
 from ..._model.errors import GuardConfigError, is_control_flow
 from ..handoffs import command_in
 from ..tools import messages
-from ..tools.coverage import Coverage, Defaults, Unguarded
+from ..tools.coverage import ONE_LINE, Coverage, Unguarded
 from ..tools.undo import Undoer
 from . import pin, shape, telling
 from .call import AgentCall
@@ -40,17 +41,25 @@ _THREADS_KEPT = 4096
 _ROLL_CALL = "guardednodes_roll_call"
 
 
+@spelled_out(ToolDefaults, **ONE_LINE)
 class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
-    """Guards an agent's tools, keeps their calls in one turn, and can roll a turn back. List it first.
+    """Guard the tools of a `create_agent` agent, and roll a failed turn back. List it first in `middleware=`.
 
-        create_agent(model, tools, middleware=[GuardMiddleware(ledger=open_ledger(), unguarded=["search"])])
+    Any guard argument applies to every tool that it guards.
 
-    With a `ledger`, each tool that has no guard of its own gets one. It is named `<name>.<the tool's name>`, and keyed
-    `PER_CALL`, with `on_doubt="reply"`. `defaults` are `guarded_tool`'s arguments for them all, and `tools` has some
-    tools' own, by name. `unguarded` has the names of those that need none, such as reads, or is a predicate on a tool.
+    Args:
+        rollback_on: The exceptions that fail a turn, and undo its reversible calls.
+        guards: Guarded tools, or agents, that act in the same turn and can't be seen from this agent's tools.
+        ledger: Where the calls are recorded. Without it, only the tools that have their own guards are guarded.
+        unguarded: The names of the tools that are safe to repeat, such as reads, or a predicate on a tool.
+        tools: Some tools' own guard arguments, by name.
+        name: Each effect is named `<name>.<the tool's name>`.
 
-    `rollback_on` has the exceptions that fail a turn. `guards` has any guarded tools, or agents, that act in the same
-    turn and can't be seen from this agent's own tools.
+    Example:
+        from guardednodes import open_ledger
+        from guardednodes.agents import GuardMiddleware
+
+        guard = GuardMiddleware(ledger=open_ledger(), unguarded=["search"], tools={"refund": {"key": "order_id"}})
     """
 
     state_schema = pin.PinState
@@ -64,7 +73,7 @@ class GuardMiddleware(AgentMiddleware[pin.PinState, Any]):
         unguarded: Unguarded = (),
         tools: Mapping[str, Mapping[str, Any]] | None = None,
         name: str = "tool",
-        **defaults: Unpack[Defaults],
+        **defaults: Unpack[ToolDefaults],
     ) -> None:
         self._classes = _exception_classes(rollback_on)
         if not isinstance(guards, list | tuple) or not all(next(guards_within([item]), None) for item in guards):

@@ -35,7 +35,7 @@ class Plan:
         return tuple(self._layout.steps[row.name].node for row in outline(self._layout, self._mirrored))
 
     def mirror(self) -> Self:
-        """The plan that undoes this one, committed or not, and keeps it from being done again."""
+        """Give the plan that undoes this one, committed or not, and keeps it from being done again."""
         mirror = copy.copy(self)
         mirror._mirrored = not self._mirrored
         return mirror
@@ -56,10 +56,7 @@ class Plan:
     def compile(
         self, state_schema: type[Any], checkpointer: Checkpointer = None, **options: Any
     ) -> CompiledStateGraph[Any, Any, Any, Any]:
-        """An ordinary LangGraph graph.
-
-        `retry_policy` applies to each step. Other options go to `StateGraph` and its `compile`.
-        """
+        """Give an ordinary LangGraph graph. `retry_policy=` applies to each step, and other options go to LangGraph."""
         return (Backward if self._mirrored else Forward)(
             self._layout, state_schema, {**options, "checkpointer": checkpointer}
         ).compile()

@@ -35,15 +35,17 @@ def recover(
     concurrency: int = 4,
     dry_run: bool = False,
 ) -> list[StoppedThread]:
-    """Sweep the graph's doubts, and resume each stopped thread whose entries are settled or can be sent again.
+    """Sweep a graph's doubts, and resume each stopped thread whose entries are settled or can be sent again.
 
-    Gives a row for each thread. It resumes only one that it can show would go on as its run would have, so it never
-    answers a question, passes a breakpoint, or changes a setting.
+    It gives a `StoppedThread` for each. It never answers a question, passes a breakpoint, or changes a run's setting.
 
-    guards: any that can't be found by looking at the graph, such as guarded functions that its nodes call.
-    context: the runs' context, or a function that gives it for a thread's id.
-    config: the same for their config, where that has values which a checkpoint does not keep.
-    dry_run: say what would be done, with no sweep, and change nothing.
+    Args:
+        graph: The compiled graph, with the workers' checkpointer.
+        guards: Any that can't be found by looking at the graph, such as guarded functions that its nodes call.
+        context: The runs' context, or a function that gives it for a thread's id.
+        config: The same for their config, where that has values which a checkpoint does not keep.
+        concurrency: How many threads to resume at once.
+        dry_run: Say what would be done, with no sweep. It may still call `context` and `config`.
     """
     return Recoverer(graph, guards, context, config, concurrency, dry_run).run(Calls())
 

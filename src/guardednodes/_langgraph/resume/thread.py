@@ -31,7 +31,7 @@ Verdict = tuple[Outcome, str]
 
 @dataclass(frozen=True)
 class StoppedThread:
-    """What `recover` made of one thread. `entries` are the ids of those that it had stopped on."""
+    """What `recover` made of one thread, and why. `entries` has the ids of the entries that it had stopped on."""
 
     thread_id: str
     outcome: Outcome

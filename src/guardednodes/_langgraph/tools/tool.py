@@ -12,7 +12,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, Tool
 
 from ..._guard.guard import naming
-from ..._guard.options import Key, ToolOptions, given
+from ..._guard.options import given
+from ..._guard.signatures import Identity, Key, ToolOptions, spelled_out
 from ..._ledger.ledger import Ledger
 from ..._model.errors import GuardConfigError
 from .. import context
@@ -159,11 +160,20 @@ def guarded_tool(
 def guarded_tool(
     *, name: str, key: Key, ledger: Ledger, **guard: Unpack[ToolOptions]
 ) -> Callable[[BaseTool | Callable[..., Any]], BaseTool]: ...
+@spelled_out(Identity, ToolOptions)
 def guarded_tool(tool: Any = ..., **guard: Any) -> Any:
-    """A tool with the same name, description and schema, whose calls act once for each key.
+    """Make a tool whose calls act once for each key. The model sees the same name, description and schema.
 
-    It takes `guarded_node`'s arguments, but for those about flags and skips. `key`, `request` and the
-    gate's `check` see the arguments that the model supplied, and `request` defaults to all of them.
+    It wraps a function or a LangChain tool. `key`, `request` and `check` see a dict of the arguments that the model
+    supplied. With no `request`, all of them count. `key` may also be `PER_TURN` or `PER_CALL`.
+
+    Example:
+        from guardednodes import guarded_tool, open_ledger
+
+        @guarded_tool(name="shop.refund", key="order_id", ledger=open_ledger("shop.db"))
+        def refund(order_id: str, cents: int) -> str:
+            "Refund an order."
+            return f"Refunded {cents} cents."
     """
     if tool is ...:
         return lambda function: guarded_tool(function, **guard)

@@ -41,9 +41,10 @@ def undo_tool(
     check: Callable[[dict[str, Any]], Any] | None = None,
     confirm: bool = False,
 ) -> BaseTool:
-    """A tool that undoes these tools' effects, newest first. The model supplies the arguments that their keys name.
+    """Make a tool that undoes these tools' effects, newest first.
 
-    `check(arguments)` must return True first, and with `confirm` a person must approve.
+    The model supplies the arguments that their keys name. `check(arguments)` must return True first. With `confirm`, a
+    person must approve too.
     """
     guards = _reversible(tools)
     if description is None:

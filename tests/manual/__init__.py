@@ -1,0 +1,1 @@
+"""The manual: running its code, and making its reference and its pictures."""
