@@ -31,13 +31,14 @@ class Server:
 
     def start(self):
         with (self.folder / "log").open("a") as log:
-            self._process = subprocess.Popen([self._program, *self.arguments()], cwd=self.folder, stdout=log)
+            command = [self._program, *self.arguments()]
+            self._process = subprocess.Popen(command, cwd=self.folder, stdout=log, process_group=0)
         eventually(lambda: self._process.poll() is not None or self.answers())
         assert self._process.poll() is None, (self.folder / "log").read_text()[-3000:]
 
     def crash(self):
-        if self._process:
-            self._process.kill()
+        if self._process and self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)  # with the child that Redis forks to write its files
             self._process.wait()
 
     def freeze(self):

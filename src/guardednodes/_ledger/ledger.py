@@ -193,7 +193,7 @@ class Ledger:
         return self._run(operator.redo(found, signature(by, reason), token))
 
     def check(self, older_than: timedelta = timedelta(0)) -> Iterator[Entry]:
-        """Iterate over the doubts, alerts, stuck rollbacks, unfinished commits and stopped threads this old or older."""
+        """Iterate over the doubts, alerts, stuck rollbacks, unfinished commits and stopped threads, if this old."""
         return self._scan(Selection(open_since=self._before(older_than)), needs_attention)
 
     def prune(
