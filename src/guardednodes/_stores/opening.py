@@ -54,7 +54,7 @@ def open_ledger(
         serde: The serializer for payloads. The default is LangGraph's.
         create: False raises `LedgerError` where there is no ledger yet.
         owner: `from_context(name)`, to say whose each entry is. By default an entry is its thread's.
-        assume_durable: Vouches for a MongoDB or a Redis that hides its settings.
+        assume_durable: Vouches for a MongoDB or a Redis that hides its settings. It overrides Redis's check of syncing.
     """
     require_bool(assume_durable, "assume_durable")
     at = partial(
