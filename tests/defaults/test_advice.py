@@ -133,7 +133,7 @@ pay("A")"""
 
 def test_not_applied_for_a_declined_card(far, ledger):
     error = a_doubt(charge_node(far, ledger), far, Declined(), lands=False)
-    assert "If Declined always means that nothing happened" in str(error)
+    assert "If Declined always means that nothing happened" in str(error) and "also be a 5xx" in str(error)
     node = charge_node(far, ledger, not_applied=Declined)
     far.before.append(Declined())
     attempt(node, SECOND)

@@ -23,7 +23,8 @@ def in_doubt(visit: Visit, record: Record) -> EffectInDoubt:
         f"Someone must look for {sought} at the far end, say what they found, and then run the job again:\n"
         f'  {command} --reason "found at the far end" --applied\n'
         f'  {command} --reason "not at the far end" --not-applied\n'
-        "After --applied, give as JSON what the effect would have returned, if the job needs that. "
+        "If the effect returns something, add that to the first command as JSON, or later nodes will not have it: "
+        """--applied '{"receipt": "r-1"}'. """
         "In Python: ledger.resolve(error.entry, Applied(update)), or the same with NotApplied().\n"
         f"{_next_time(visit, record)}"
     )
@@ -57,7 +58,7 @@ def _about_the_error(record: Record) -> str:
         return ""
     return (
         f"If {kind} always means that nothing happened, as a declined card does, name it in not_applied=, "
-        "and it will leave no doubt from then on."
+        "and it will leave no doubt from then on. If it can also be a 5xx, pass a predicate that leaves those out."
     )
 
 

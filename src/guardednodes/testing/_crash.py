@@ -57,6 +57,7 @@ def crash_test(
         build: Your graph or its builder. Each case runs in a fresh folder, with a throwaway ledger and checkpointer.
             For a client that can't survive a fork, pass `build(folder, checkpointer)`, which compiles the graph in each
             worker. That runs in your own working directory, and a ledger that it makes in the folder is used as it is.
+        input: What the graph is invoked with.
         observe: `observe(folder)` reads the world, during runs too. It must give the same for any two clean runs.
         expect: What `observe` should give after a run. Without it, a clean run that seems to do one thing twice fails.
         reset: Empties a world that lives outside the folder, before each case. It may take the folder, to fill it.
