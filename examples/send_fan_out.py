@@ -3,8 +3,8 @@
 Needs an `httpx.Client` for your API and a ledger, both passed to `build`.
 
 Use it when a job acts on many things, and any of them can fail alone. A second run does only what is missing. The
-ledger does all the work, so there is no flag. This far end honours an `Idempotency-Key` header for a day; take
-`dedupes_for` or `reconcile` from the pattern that fits yours.
+results are merged into a dict, so there is no flag; a reducer that appends or adds needs `Flags`. This far end honours
+an `Idempotency-Key` header for a day; take `dedupes_for` or `reconcile` from the pattern that fits yours.
 
 Limit: an item needs an id of its own. Its position is no key, since the list may come back in another order, and two
 items with one id are one effect. The batch is not all or nothing: when one item fails, the others stand.
@@ -23,7 +23,7 @@ from guardednodes import Ledger, current_key, guarded_node
 
 
 class Batch(TypedDict):
-    batch_id: str
+    batch_id: str  # from the job's input. One that a node makes up would pay everybody again on a redelivery.
     owed: dict[str, int]  # cents, by account
     payouts: Annotated[dict[str, int], operator.or_]  # the payout's id, by account
 

@@ -8,7 +8,7 @@ import pytest
 from support.far_end import FarEnd
 from support.shop import DAY, ORDER, RETRY, chain, charge_node
 
-from guardednodes import Flag, SQLiteLedger, current_key, guarded_node
+from guardednodes import Flag, NotApplied, SQLiteLedger, current_key, guarded_node
 from guardednodes.testing import crash_test
 
 
@@ -66,3 +66,16 @@ def test_a_ledger_that_each_worker_names_anew_is_as_old_as_its_case():
         return chain(charge_node(far(folder), SQLiteLedger(folder / "effects.db")), checkpointer=saver)
 
     assert case_of(build, "kill before @ charge #1").outcome == "safe"
+
+
+def test_a_decline_whose_reply_is_lost_is_not_answered_with_the_option_that_the_guard_has(tmp_path):
+    def ship(state):
+        far().send("A")
+
+    @guarded_node(name="pay", key="order_id", request=(), ledger=SQLiteLedger(tmp_path / "real.db"), dedupes_for=DAY)
+    def charge(state):
+        return NotApplied({"receipt": f"declined {current_key()}"})
+
+    case = case_of(chain(charge, ship), "kill after @ pay effect #1")
+    assert case.outcome == "stopped in doubt"
+    assert "reconcile=" in case.fix and "add dedupes_for=" not in case.fix

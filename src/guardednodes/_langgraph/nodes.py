@@ -133,6 +133,7 @@ def guarded_node(effect: Any = ..., **guard: Unpack[NodeOptions]) -> Any:
 
     The node returns the effect's update, with the flag set. It needs `flag`, or else `ledger` with `name`, `key` and
     `request`. With no ledger, it takes only `flag`, `name`, `key`, `not_applied`, `on_skip` and `recovery`.
+    An effect that catches a refusal must return `NotApplied(update)`, since any other result is recorded as done.
 
     Example:
         from guardednodes import guarded_node, open_ledger
