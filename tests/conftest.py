@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 
@@ -20,6 +21,12 @@ os.environ.pop("LANGGRAPH_AES_KEY", None)
 def pytest_xdist_auto_num_workers():
     """More than there are cores, since many tests mostly wait, for a lease or a deadline."""
     return min((os.cpu_count() or 1) + 2, 12)
+
+
+def pytest_collection_finish():
+    """What has been imported and collected lasts. Scanning it again and again would slow every test and fork."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):

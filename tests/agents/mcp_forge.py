@@ -1,4 +1,7 @@
-"""An MCP server over stdio, on whichever of the two libraries is installed. Its argument is a file for its books."""
+"""An MCP server, on whichever of the two libraries is installed.
+
+Its arguments are a file for its books and, to serve over HTTP and not stdio, a port.
+"""
 
 import importlib.util
 import os
@@ -9,13 +12,15 @@ from pathlib import Path
 from mcp import types
 
 BOOKS = Path(sys.argv[1])
+ADDRESS = {"host": "127.0.0.1", "port": int(sys.argv[2])} if sys.argv[2:] else {}
+TRANSPORT = "streamable-http" if ADDRESS else "stdio"
 IS_FASTMCP = bool(importlib.util.find_spec("fastmcp"))
 if IS_FASTMCP:
     from fastmcp import Context, FastMCP
 else:
     from mcp.server.fastmcp import FastMCP
 
-server = FastMCP("forge") if IS_FASTMCP else FastMCP("forge", log_level="CRITICAL")
+server = FastMCP("forge") if IS_FASTMCP else FastMCP("forge", log_level="CRITICAL", **ADDRESS)
 
 
 def note(what):
@@ -53,6 +58,6 @@ if IS_FASTMCP:
         question = types.ElicitRequest(params=types.ElicitRequestFormParams(message="Which?", requested_schema=schema))
         return types.InputRequiredResult(input_requests={"version": question})
 
-    server.run(show_banner=False, log_level="CRITICAL")
+    server.run(TRANSPORT, show_banner=False, log_level="CRITICAL", **ADDRESS)
 else:
-    server.run()
+    server.run(TRANSPORT)

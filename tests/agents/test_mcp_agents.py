@@ -5,6 +5,7 @@ They need versions of `mcp` that exclude each other, so `.ci/run` runs this file
 
 import asyncio
 import importlib.util
+import subprocess
 import sys
 import warnings
 from datetime import timedelta
@@ -16,6 +17,7 @@ from langchain_core.messages import HumanMessage
 from langgraph.types import Command
 from support.chat import Chat, Obedient, outcomes, script
 from support.modes import Mode
+from support.processes import eventually, free_port, is_listening
 
 from guardednodes import SQLiteLedger
 from guardednodes.agents import GuardMiddleware
@@ -32,15 +34,35 @@ else:
     from langchain_mcp_adapters.client import MultiServerMCPClient
 
 
+def arguments_of_forge(folder):
+    return [str(Path(__file__).with_name("mcp_forge.py")), str(folder / "books")]
+
+
 def tools_of_forge(folder, timeout=60):
     """Each call starts the server."""
-    arguments = [str(Path(__file__).with_name("mcp_forge.py")), str(folder / "books")]
+    arguments = arguments_of_forge(folder)
     if IS_BUILT_IN:
         transport = StdioTransport(sys.executable, arguments, keep_alive=False, log_file=folder / "log")
         return asyncio.run(MCPAdapter(Client(transport, timeout=timeout)).list_tools())
     server = {"transport": "stdio", "command": sys.executable, "args": arguments}
     server["session_kwargs"] = {"read_timeout_seconds": timedelta(seconds=timeout)}
     return asyncio.run(MultiServerMCPClient({"forge": server}).get_tools())
+
+
+@pytest.fixture
+def served_tools(tmp_path, monkeypatch):
+    """Those of one server that stays up, over HTTP."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with subprocess.Popen([sys.executable, *arguments_of_forge(tmp_path), str(port := free_port())]) as server:
+        try:
+            eventually(lambda: is_listening(port))
+            url = f"http://127.0.0.1:{port}/mcp"
+            if IS_BUILT_IN:
+                yield asyncio.run(MCPAdapter(Client(url)).list_tools())
+            else:
+                yield asyncio.run(MultiServerMCPClient({"forge": {"transport": "http", "url": url}}).get_tools())
+        finally:
+            server.kill()
 
 
 def books(folder):
@@ -84,12 +106,10 @@ if IS_BUILT_IN:
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_it_passes_crash_test(tmp_path):
-    tools = tools_of_forge(tmp_path)
-
+def test_it_passes_crash_test(served_tools, tmp_path):
     def build(folder, saver):
         guard = GuardMiddleware(ledger=SQLiteLedger(folder / "effects.db"))
-        return create_agent(Obedient(persists=True), tools, middleware=[guard], checkpointer=saver)
+        return create_agent(Obedient(persists=True), served_tools, middleware=[guard], checkpointer=saver)
 
     given = {"messages": [HumanMessage(script(act("review"), act("review")), id="m1")]}
     world = {"observe": lambda folder: books(tmp_path), "reset": lambda: (tmp_path / "books").write_text("")}

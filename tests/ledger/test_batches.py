@@ -250,6 +250,7 @@ def test_reads_that_go_on_alone_after_a_silence_have_time_while_their_queue_move
 
 
 @pytest.mark.parametrize("is_cancelled", [False, True])
+@pytest.mark.slow_except("sqlite|postgres-True")
 def test_threads_that_stop_on_one_doubt_ask_its_reconcile_once_each_and_are_all_listed(
     is_cancelled, far, opener, monkeypatch
 ):

@@ -312,6 +312,7 @@ def test_re_sends_do_not_keep_a_doubt_looking_young(far, ledger):
     assert [entry.attempts for entry in ledger.check(timedelta(seconds=0.3))] == [2]
 
 
+@pytest.mark.slow_except("sqlite|^sync-postgres")
 def test_an_intent_that_took_longer_than_its_lease_is_not_acted_on(mode, far, opener, monkeypatch):
     ledger = opener(lease=timedelta(seconds=0.2))
     store = ledger._backend.store

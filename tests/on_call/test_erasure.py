@@ -167,6 +167,8 @@ def test_nothing_of_an_owner_is_left_and_a_late_redelivery_sends_nothing(shop, o
 
 def test_nothing_is_left_in_a_file_whose_pages_have_been_split_and_merged(opener, ledger):
     """Rows move between pages as a table grows, and may leave copies behind."""
+    if "schema" in opener.where:
+        pytest.skip("only SQLite's pages are read")
     rng, users = random.Random(0), [f"<user {n:02}>" for n in range(40)]
     node = guarded_node(
         lambda state: {"receipt": state["order_id"] * rng.randrange(1, 60)},

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import sqlite3
 import subprocess
 import sysconfig
@@ -16,14 +15,9 @@ import httpx
 import pytest
 from langgraph_sdk import get_sync_client
 from support import ROOT
-from support.processes import eventually, free_port
+from support.processes import eventually, free_port, is_listening
 
 from guardednodes import Applied, answer
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture
@@ -47,7 +41,7 @@ def client(tmp_path):
             start_new_session=True,
         )
     try:
-        eventually(lambda: listening(port) or server.poll() is not None, 120)
+        eventually(lambda: is_listening(port) or server.poll() is not None, 120)
         assert server.poll() is None, (tmp_path / "log").read_text()
         yield get_sync_client(url=f"http://127.0.0.1:{port}", api_key=None)
     finally:

@@ -1,7 +1,6 @@
 """The Celery example and its page, on real workers, and the same graph under `langgraph dev`."""
 
 import json
-import socket
 import threading
 import uuid
 
@@ -10,7 +9,7 @@ from celery_shop import PATIENCE, open_shop, order, times_out
 from langgraph_sdk import get_sync_client
 from manual.pages import blocks
 from support import ROOT
-from support.processes import free_port
+from support.processes import free_port, is_listening
 
 from guardednodes import Applied, PostgresLedger
 
@@ -72,11 +71,6 @@ def test_a_job_outlasts_the_database_and_a_lost_reply_but_a_refusal_ends_it(shop
     assert shop.api.orders_in("charges") == shop.api.orders_in("emails") == ["lost"]
 
 
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.mark.slow
 def test_the_pages_code_redelivers_a_thread_that_stopped_on_langgraph_server(shop):
     (code,) = blocks(ROOT / "docs/queues.md", "python", "LangGraph Server")
@@ -86,7 +80,7 @@ def test_the_pages_code_redelivers_a_thread_that_stopped_on_langgraph_server(sho
     shop.env.update(LANGGRAPH_CLI_NO_ANALYTICS="1", LANGGRAPH_NO_VERSION_CHECK="true")
     port = free_port()
     shop.start(f"langgraph dev --host 127.0.0.1 --port {port} --no-browser --no-reload")
-    shop.wait_for(lambda: listening(port))
+    shop.wait_for(lambda: is_listening(port))
     client, thread_id = get_sync_client(url=f"http://127.0.0.1:{port}", api_key=None), str(uuid.uuid4())
 
     shop.api.faults["emails", "A-1"] = times_out(lands=True)

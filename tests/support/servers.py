@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ import pymongo
 from redis import Redis, RedisError
 
 from . import missing
-from .processes import eventually, free_port
+from .processes import eventually, free_port, is_listening
 
 PASSWORD = "s3cret-horse"
 DURABLE = {"appendonly": "yes", "appendfsync": "always"}
@@ -86,8 +85,7 @@ class MongoServer(Server):
             return client.admin.command(*words, **options)
 
     def answers(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return is_listening(self.port)
 
     def empty(self):
         with pymongo.MongoClient(self.url) as client:

@@ -68,6 +68,7 @@ def assert_whole(where, folder, survey):
         assert ours == theirs
 
 
+@pytest.mark.slow_except("58f53c8")  # in the other, a holder's lease has to be waited out
 def test_each_dump_migrates_whole_and_its_work_is_carried_on(dump, where, far, today, tmp_path, capsys):
     assert command(where, "migrate") == command(where, "migrate") == 0
     assert re.search(r"(?s)Migrated 2\d entries.*no longer be re-sent.*: \d.*already", capsys.readouterr().out)
