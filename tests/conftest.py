@@ -34,20 +34,23 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("ledger", ["sqlite", "mongodb", "redis"], indirect=True)
 
 
+def _is_left_out(item):
+    """MongoDB and Redis have no SQL locks to take. And no store can tell a sync call from an async one, so an
+    `also_on_servers` test that has both modes runs one on each server."""
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    if (given.get("ledger"), given.get("mode")) in [("mongodb", "sync"), ("redis", "async")]:
+        return True
+    return "locked" in item.fixturenames and re.search("mongodb|redis", item.name)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Outside their own folders, a run through PgBouncer, or on MongoDB or Redis, counts as slow too.
-
-    A test that takes SQL's locks is left out on those two.
-    """
-    items[:] = [it for it in items if not ("locked" in it.fixturenames and re.search("mongodb|redis", it.name))]
+    """A run through PgBouncer counts as slow too. So does one on MongoDB or Redis, outside their own folders."""
+    items[:] = [item for item in items if not _is_left_out(item)]
     for item in items:
         parameters, marker = item.name.partition("[")[2], item.get_closest_marker("slow_except")
-        is_extra = re.search("pgbouncer|mongodb|redis", parameters) and item.path.parent.name not in (
-            "ledger",
-            "servers",
-        )
-        if is_extra or (marker and not re.search(marker.args[0], parameters)):
+        extras = "pgbouncer" if item.path.parent.name in ("ledger", "servers") else "pgbouncer|mongodb|redis"
+        if re.search(extras, parameters) or (marker and not re.search(marker.args[0], parameters)):
             item.add_marker("slow")
 
 

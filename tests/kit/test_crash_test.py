@@ -112,6 +112,7 @@ def test_a_ledger_alone_stops_in_doubt_which_is_ok(on_doubt):
     assert "send it current_key() and add dedupes_for=" in str(report)
 
 
+@pytest.mark.slow
 def test_it_does_not_sit_out_in_flight_for_and_finds_a_reconcile_that_lies():
     def build(folder, saver):
         return guarded(reconcile=far(folder).reconcile, in_flight_for=DAY)(folder, saver)

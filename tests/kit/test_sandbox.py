@@ -284,6 +284,7 @@ def test_a_wrong_database_is_refused(database):
         pass
 
 
+@pytest.mark.slow
 def test_the_plugin_imports_nothing_until_a_fixture_is_used(tmp_path):
     (tmp_path / "conftest.py").write_text(
         "import os, sys\n"

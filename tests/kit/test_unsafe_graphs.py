@@ -9,7 +9,7 @@ from guardednodes.testing import crash_test
 
 ARGUMENTS = ("dedupes_for=", "reconcile=", "in_flight_for=", "not_applied=")
 each_graph = pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] if n >= 3 else []) for n, name in enumerate(GRAPHS)]
+    "name", [pytest.param(name, marks=[pytest.mark.slow] if n >= 1 else []) for n, name in enumerate(GRAPHS)]
 )
 
 

@@ -165,6 +165,7 @@ def test_nothing_of_an_owner_is_left_and_a_late_redelivery_sends_nothing(shop, o
     assert far.effects == effects
 
 
+@pytest.mark.slow
 def test_nothing_is_left_in_a_file_whose_pages_have_been_split_and_merged(opener, ledger):
     """Rows move between pages as a table grows, and may leave copies behind."""
     if "schema" in opener.where:

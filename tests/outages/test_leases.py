@@ -50,6 +50,7 @@ def was_never_doubted(ledger):
     return [event["event"] for event in only(ledger).history] == ["intent", "succeeded"]
 
 
+@pytest.mark.slow_except("^async-postgres")
 def test_when_open_connections_go_silent_renewal_moves_to_a_new_one(mode, far, proxy, impatient):
     other, go = rival(far, proxy.direct)
 
@@ -65,7 +66,7 @@ def test_when_open_connections_go_silent_renewal_moves_to_a_new_one(mode, far, p
 
 
 @pytest.mark.parametrize(("delay", "goes_silent"), [(0.15, False), (0.1, True)])
-@pytest.mark.slow_except("True")
+@pytest.mark.slow
 def test_a_lease_of_only_a_dozen_round_trips_is_kept(delay, goes_silent, far, proxy):
     ledger = proxy.open(**SHORT)
     ledger.get("0")
@@ -77,7 +78,7 @@ def test_a_lease_of_only_a_dozen_round_trips_is_kept(delay, goes_silent, far, pr
 
 
 @pytest.mark.parametrize("how", ["LOCK TABLE {} IN EXCLUSIVE MODE", "SELECT FROM {} FOR UPDATE"])
-@pytest.mark.slow_except("^async")
+@pytest.mark.slow_except("^async-(postgres-SELECT|sqlite-LOCK)")
 def test_a_lock_that_outlasts_the_lease_costs_a_live_holder_nothing(how, mode, far, opener, locked):
     if how.startswith("SELECT") and ("schema" not in opener.where or mode.is_async):
         how = "LOCK TABLE {}"  # it stops reads too, where the database can
@@ -208,8 +209,8 @@ def test_renewal_shares_the_calls_connection_when_the_server_allows_no_other(far
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("proxy", ["postgres"], indirect=True)
 @pytest.mark.slow
-def test_ten_thousand_async_effects_in_flight_lose_no_lease_with_postgres_3_ms_away(proxy):
-    count, lease, sent = 10_000, 20.0, []  # one trip for each renewal would take 30 s
+def test_ten_thousand_async_effects_in_flight_lose_no_lease_with_postgres_6_ms_away(proxy):
+    count, lease, sent = 10_000, 40.0, []  # one trip for each renewal would take 60 s
     stop, lapses = FORK.Event(), FORK.RawValue("i")
     proxy.direct().get("0")
 
@@ -238,7 +239,7 @@ def test_ten_thousand_async_effects_in_flight_lose_no_lease_with_postgres_3_ms_a
         return sends
 
     watcher = start(watch)
-    proxy.set_delay(0.003)
+    proxy.set_delay(0.006)
     try:
         sends = asyncio.run(main())
     finally:

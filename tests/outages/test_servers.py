@@ -49,6 +49,7 @@ def test_after_a_switchover_nothing_is_written_to_the_old_primary(setup, far, ow
         bank.close()
 
 
+@pytest.mark.slow_except("^async$")
 def test_a_holder_keeps_its_lease_when_the_server_allows_no_new_connection(mode, far, own_postgres):
     with psycopg.connect(own_postgres.url, autocommit=True) as admin:
         admin.execute("CREATE ROLE worker LOGIN PASSWORD 'x'; GRANT ALL ON SCHEMA public TO worker")
@@ -108,7 +109,7 @@ def test_a_busy_worker_that_is_frozen_at_any_moment_holds_no_lock(opener):
 
 @pytest.mark.usefixtures("impatient")
 @pytest.mark.parametrize("setup", ["driver sync", "driver async", "engine sync"])
-@pytest.mark.slow_except("driver sync")
+@pytest.mark.slow
 def test_while_the_synchronous_standby_is_down_no_deposit_succeeds_and_no_backend_is_stranded(setup, own_postgres):
     via, mode = setup.split()
     bank = Bank({"path_or_url": own_postgres.url, "schema": "public"}, via, mode == "async")

@@ -62,6 +62,7 @@ def test_a_transaction_that_is_refused_a_connection_leaves_a_holder_its_own(own_
 
 
 @on_postgres
+@pytest.mark.slow
 def test_calls_that_wait_for_a_pool_hold_up_no_renewal(opener):
     with (
         ConnectionPool(opener.where["path_or_url"], min_size=1, open=True) as pool,

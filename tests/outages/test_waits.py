@@ -69,7 +69,7 @@ def assert_all_failed_in_time(ended):
     assert max(seconds for _, seconds in ended) < PROMISED
 
 
-@pytest.mark.slow_except("postgres")
+@pytest.mark.slow
 def test_each_caller_of_a_locked_ledger_fails_within_ten_seconds_and_leaves_nothing_behind(
     far, opener, locked, request
 ):
@@ -148,6 +148,7 @@ def test_a_call_on_a_connection_that_has_gone_silent_moves_to_a_new_one(mode, fa
     assert far.effects.count("A") == 1
 
 
+@pytest.mark.slow
 def test_a_long_queue_for_a_ledger_that_answers_is_no_outage(far, opener, monkeypatch):
     ledger = opener()
     ledger.get("0")

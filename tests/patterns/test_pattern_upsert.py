@@ -32,6 +32,7 @@ def crash(pattern):
     )
 
 
+@pytest.mark.slow
 def test_no_fault_repeats_or_loses_a_row(pattern):
     assert_all_safe(crash(pattern))
 

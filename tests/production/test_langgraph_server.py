@@ -49,6 +49,7 @@ def client(tmp_path):
         server.wait()
 
 
+@pytest.mark.slow
 def test_guards_work_through_the_sdk_and_never_block_the_server(client, tmp_path):
     """One test, so that one server is started however the tests are shared out."""
     a_doubt_is_answered(client, tmp_path)

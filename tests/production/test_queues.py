@@ -32,6 +32,7 @@ def test_the_pages_commands_fulfil_an_order(shop):
     assert shop.api.orders_in("charges") == shop.api.orders_in("emails") == ["A-1"]
 
 
+@pytest.mark.slow
 def test_a_delivery_that_meets_a_running_effect_is_retried_and_one_that_comes_late_does_nothing(shop):
     sending, may_answer = threading.Event(), threading.Event()
 

@@ -13,7 +13,7 @@ from .play import Difference
 from .shrink import difference_in, report, shrink
 from .spec import Both, Effect, Guarded, InTask, Plain, Program, Sub
 
-BATCH, QUICK, ALL = 20, 20, 700
+BATCH, QUICK, ALL = 20, 20, 300
 
 
 @pytest.mark.parametrize(

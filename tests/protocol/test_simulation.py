@@ -36,6 +36,7 @@ def test_the_command_gives_the_same_run_in_any_process():
     assert "No invariant is broken" in first and first == second
 
 
+@pytest.mark.slow
 def test_the_migration_works_out_from_a_history_the_fields_that_the_protocol_keeps():
     differing = set()
     for seed in range(150):

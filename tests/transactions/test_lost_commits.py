@@ -55,7 +55,7 @@ def test_a_commit_that_never_arrived_is_run_again(behind_proxy):
 
 
 @pytest.mark.parametrize("lands", [True, False])
-@pytest.mark.slow_except("driver.*True")
+@pytest.mark.slow_except("^driver_sync-True")
 def test_a_commit_that_is_still_on_its_way_is_both_or_neither(behind_proxy, lands):
     bank, proxy = behind_proxy
 

@@ -160,7 +160,7 @@ def test_a_ledger_that_others_may_be_using_is_not_migrated_by_a_guard(dump, wher
 
 
 @of_the_last_release
-@pytest.mark.slow_except("sqlite")
+@pytest.mark.slow
 def test_a_migration_that_is_killed_at_any_point_leaves_a_ledger_that_opens(dump, where, tmp_path):
     stored = everything_in(where)
 
