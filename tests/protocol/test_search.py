@@ -21,7 +21,7 @@ def arrows_taken(name):
 @pytest.mark.timeout(900)
 @pytest.mark.slow
 def test_no_schedule_breaks_an_invariant_and_every_arrow_of_every_table_is_taken():
-    with ProcessPoolExecutor(2, FORK) as pool:  # in this process, the search's heap would slow every later fork
+    with ProcessPoolExecutor(1, FORK) as pool:  # in this process, the search's heap would slow every later fork
         taken = set().union(*pool.map(arrows_taken, SCENARIOS))
     assert taken == {(machine.name, *arrow) for machine in MACHINES for arrow in machine.arrows}
 
