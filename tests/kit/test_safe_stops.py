@@ -79,3 +79,18 @@ def test_a_decline_whose_reply_is_lost_is_not_answered_with_the_option_that_the_
     case = case_of(chain(charge, ship), "kill after @ pay effect #1")
     assert case.outcome == "stopped in doubt"
     assert "reconcile=" in case.fix and "add dedupes_for=" not in case.fix
+
+
+def test_a_re_send_that_worked_is_not_blamed_for_another_guards_doubt(tmp_path):
+    ledger = SQLiteLedger(tmp_path / "real.db")
+
+    @guarded_node(name="pay", key="order_id", request=(), ledger=ledger, dedupes_for=DAY)
+    def charge(state):
+        far().send("A", current_key(), dedupe=True)
+
+    @guarded_node(name="mail", key="order_id", request=(), ledger=ledger)
+    def mail(state): ...
+
+    case = case_of(chain(charge, mail), "kill after @ pay effect #1, then kill after @ mail effect #1")
+    assert case.outcome == "stopped in doubt"
+    assert "add dedupes_for=" in case.fix and "sent again" not in case.fix

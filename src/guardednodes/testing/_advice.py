@@ -185,10 +185,10 @@ def for_stop(clean: Baseline, story: Story, ending: Ending) -> str:
             "if it is harmless to undo twice, or to undo what never happened."
         )
     if "in doubt" in detail or detail.startswith("EffectInDoubt"):
-        if resent := story.first("resent"):
+        if "re-send was refused" in detail:
             return (
-                f"Nothing was repeated. {resent[0]} was sent again, but a refusal of that says nothing about the first "
-                "send. A reconcile= settles it, on a run after in_flight_for has passed. Without one, a person must."
+                "Nothing was repeated. It was sent again, but a refusal of that says nothing about the first send. "
+                "A reconcile= settles it, on a run after in_flight_for has passed. Without one, a person must."
             )
         return f"Nothing was repeated, but a person must settle it, unless the guard can. {_SETTLE}"
     return "Nothing was repeated, but the guard stopped the run. Its error says what to do."
