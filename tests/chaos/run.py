@@ -15,6 +15,7 @@ from support import postgres
 from support.processes import eventually
 
 from guardednodes import open_ledger
+from guardednodes._model.predicates import UNFINISHED, UNSETTLED
 
 from .far_end import Books
 from .jobs import LEASE, SHAPES
@@ -31,8 +32,8 @@ class Result(NamedTuple):
     doubts: int  # entries whose holder was lost
     excused: list  # jobs that a holder frozen past its lease put wrong, and that `check` lists
     reopened: list  # jobs whose commit or rollback lost its last, unsynced write to a crash, and that `check` lists
-    # Jobs with a thread that died just after an undo, and that `check` lists until `recover` sees that it has gone on.
-    # Its resume never came back to that undo, since the other delivery had done the step anew.
+    # Jobs with a thread that went on unknown to the ledger, and that `check` lists until `recover` has run.
+    # The ledger was out of reach just then, or the thread's resume never came back to the undo that it had died in.
     passed: list
     problems: list
 
@@ -133,12 +134,18 @@ def _audit(struck, jobs, fleet, books, ledger, faults, crashes):
             continue
         if entry.decision and any(abs(ended.get(id, 0) - crash) < 1 for crash in crashes):
             reopened.add(id)
-        elif entry.parent and entry.status == "done" and ledger.get(entry.parent).generation:
+        elif _waits_only_for_recover(entry, fleet, ledger):
             passed.add(id)
         else:
-            problems.append(f"{entry.name}{entry.parts} is left {entry.status}, {entry.decision}: {entry.history}")
+            left = f"{entry.status}, {entry.decision}, with threads {entry.stopped_threads}"
+            problems.append(f"{entry.name}{entry.parts} is left {left}: {entry.history}")
     doubts = sum(any(event["event"] == "lost" for event in entry.history) for entry in ledger.entries())
     return Result(struck, len(jobs), landings, doubts, excused, sorted(reopened), sorted(passed), problems)
+
+
+def _waits_only_for_recover(entry, fleet, ledger):
+    is_settled = entry.status not in UNSETTLED and entry.decision not in UNFINISHED
+    return is_settled and all(fleet.has_ended(thread, ledger) for thread in entry.stopped_threads)
 
 
 def _is_right(rows, *, stands):

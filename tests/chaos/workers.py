@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import faulthandler
 import logging
+import re
 import socket
 import time
 import traceback
@@ -17,12 +18,16 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from support.modes import thread
 from support.processes import FORK, start
 
-from guardednodes import EffectUndone, GuardError, RolledBack, open_ledger
+from guardednodes import EffectUndone, GuardError, RolledBack, open_ledger, recover
 
 from .jobs import LEASE, Graphs, Job
 
 WORKERS, SLOTS = 6, 3
 PAIRS = WORKERS * SLOTS // 2
+
+
+def _is_async(worker):
+    return bool(worker % 2)
 
 
 class Fleet:
@@ -65,6 +70,14 @@ class Fleet:
             process.kill()
             process.join()
 
+    def has_ended(self, name, ledger):
+        """Whether `recover` finds that this listed thread has left the step that it stopped in."""
+        pair, number, slot = map(int, re.findall(r"\d+", name)[:3])
+        with PostgresSaver.from_conn_string(self._checkpoints_url) as saver:
+            graph = Graphs(ledger, self._books, _is_async(slot // SLOTS)).compile(Job(pair, number), saver)
+            (row,) = (row for row in recover(graph, dry_run=True) if row.thread_id == name)
+        return row.outcome == "gone_on" or "no longer pending" in row.why  # its input was submitted again
+
     def _ledger(self):
         logging.disable()
         return open_ledger(self._ledger_url, lease=timedelta(seconds=LEASE))
@@ -74,7 +87,7 @@ class Fleet:
         if number % 3:  # as if on a host of its own, so that only its lease tells of its death
             host = uuid.uuid4().hex
             socket.gethostname = lambda: host
-        is_async, slots = bool(number % 2), self.slots_of(number)
+        is_async, slots = _is_async(number), self.slots_of(number)
         graphs = Graphs(self._ledger(), self._books, is_async)
 
         async def on_a_loop():

@@ -1,16 +1,19 @@
 """`check` lists a thread from when the guard stops it until it has gone on or been dismissed."""
 
+import contextlib
+import sqlite3
 import threading
 from datetime import timedelta
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from support.modes import attempt, thread
 from support.processes import eventually
 from support.shop import DAY, NOW, RETRY, chain, only
-from support.stopped import stopped
+from support.stopped import Orders, outcomes, stopped
 
-from guardednodes import Applied, EffectInDoubt, EffectRunning, LedgerError, answer
+from guardednodes import Applied, EffectInDoubt, EffectRunning, LedgerError, SQLiteLedger, answer
 
 
 @pytest.fixture
@@ -69,6 +72,27 @@ def test_a_doubt_that_a_retry_settles_leaves_nothing_listed(orders, ledger, far,
     far.after.append(ConnectionError())
     assert orders.run(graph)["receipt"] == "rcpt-1"
     assert list(ledger.check()) == []
+
+
+def test_a_thread_that_goes_on_while_the_ledger_is_away_is_listed_until_recover_sees_that(mode, far, tmp_path):
+    def rename(old, new):
+        with contextlib.closing(sqlite3.connect(tmp_path / "l.db")) as db:
+            db.execute(f"ALTER TABLE {old} RENAME TO {new}")
+
+    with SQLiteLedger(tmp_path / "l.db") as ledger:
+        orders = Orders(far, ledger, mode, InMemorySaver())
+        graph = orders.graph(orders.charge())
+        far.after.append(lambda: rename("guardednodes_entries_v2", "away"))
+        assert orders.run(graph)["receipt"] == "rcpt-1"
+        rename("away", "guardednodes_entries_v2")
+        assert isinstance(orders.run(graph, on=thread("B")), EffectInDoubt)
+        orders.settle()
+        orders.resume(graph, "B")
+        assert ([line["event"] for line in only(ledger).history], stopped(ledger)) == (
+            ["intent", "lost", "applied"],
+            ["A"],
+        )
+        assert (outcomes(orders.recover(graph)), list(ledger.check()), far.effects) == ({"A": "gone_on"}, [], ["A"])
 
 
 def test_a_refusal_is_the_graphs_own_error_and_stops_nothing(orders, ledger, far):
