@@ -10,6 +10,7 @@ from typing import Any
 
 from .._model.text import summary
 from ._job import Job
+from ._salt import users_modules
 from ._site import Site, fresh_site
 from ._story import Ending, Story
 from ._trial import fresh_trial
@@ -95,10 +96,12 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
 
 def _second_run(job: Job, first: _CleanRun) -> _CleanRun:
     """Workers are salted from here on, unless that upsets the graph, as it does a table of hashes made at import."""
-    job.is_salted = True
+    job.salted = list(users_modules())
     again = _clean_run(job)
-    job.is_salted = again.ending.how == "finished" and tally(again.world) == tally(first.world)
-    return again if job.is_salted else _clean_run(job)
+    if again.ending.how == "finished" and tally(again.world) == tally(first.world):
+        return again
+    job.salted = ()
+    return _clean_run(job)
 
 
 def with_its_cause(job: Job, problem: str, story: Story) -> str:

@@ -22,7 +22,7 @@ from ._faults import Actor, Strike
 from ._injector import Injector, needs_a_loop, report_returns
 from ._lint import unstable_keys
 from ._lockstep import Lockstep
-from ._salt import salt_this_process
+from ._salt import salt_in
 from ._sandbox import Hurry
 from ._sends import LateSend
 from ._site import Site
@@ -64,8 +64,7 @@ class Delivery:
             "callbacks": [*(given.get("callbacks") or ()), self._injector],
         }
         sys.path[:] = map(os.path.abspath, sys.path)  # the working directory may change
-        if job.is_salted:
-            salt_this_process()
+        salt_in(job.salted)
         with self.site.entered(self._injector):
             self._deliver()
         if self._injector.needs_a_loop and not job.is_async:  # error handling may have hidden it

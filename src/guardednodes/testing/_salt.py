@@ -8,7 +8,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from uuid import UUID
 
@@ -19,15 +19,21 @@ _LIBRARIES = (
 )
 
 
-def salt_this_process() -> None:
-    """Shadow the two built-ins in the user's own modules. It can't be undone, so it is for a worker."""
-    salt = int.from_bytes(os.urandom(5))
+def users_modules() -> Iterator[ModuleType]:
+    """For the parent to find. A fork that looked at every module would copy a page of memory for each."""
     for name, module in list(sys.modules.items()):
         if type(module) is ModuleType:
             file = vars(module).get("__file__")
             if name == "__main__" or (file and not file.startswith(_LIBRARIES)):
-                vars(module).setdefault("hash", functools.partial(_salted, hash, salt))
-                vars(module).setdefault("id", functools.partial(_salted, id, salt))
+                yield module
+
+
+def salt_in(modules: Iterable[ModuleType]) -> None:
+    """Shadow the two built-ins there. It can't be undone, so it is for a worker."""
+    salt = int.from_bytes(os.urandom(5))
+    for module in modules:
+        vars(module).setdefault("hash", functools.partial(_salted, hash, salt))
+        vars(module).setdefault("id", functools.partial(_salted, id, salt))
 
 
 def _salted(function: Callable[[object], int], salt: int, value: object) -> int:
