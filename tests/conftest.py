@@ -3,7 +3,7 @@ import os
 import re
 
 import pytest
-from support import STORES, missing, new_ledger_on, postgres, servers
+from support import STORES, impatience, missing, new_ledger_on, postgres, servers
 from support.far_end import FarEnd
 from support.frozen import Frozen
 from support.modes import Mode
@@ -45,12 +45,13 @@ def _is_left_out(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A run through PgBouncer counts as slow too. So does one on MongoDB or Redis, outside their own folders."""
+    """A run through PgBouncer or on MongoDB counts as slow too. So does one on Redis, outside its own folders."""
     items[:] = [item for item in items if not _is_left_out(item)]
     for item in items:
         parameters, marker = item.name.partition("[")[2], item.get_closest_marker("slow_except")
-        extras = "pgbouncer" if item.path.parent.name in ("ledger", "servers") else "pgbouncer|mongodb|redis"
-        if re.search(extras, parameters) or (marker and not re.search(marker.args[0], parameters)):
+        extras = "pgbouncer|mongodb" if item.path.parent.name in ("ledger", "servers") else "pgbouncer|mongodb|redis"
+        uses_extra = re.search(extras, parameters) or "mongodb_url" in item.fixturenames
+        if uses_extra or (marker and not re.search(marker.args[0], parameters)):
             item.add_marker("slow")
 
 
@@ -140,9 +141,9 @@ def ledger(request, ledger, tmp_path):
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    """A call gives up after two seconds, not eight."""
-    monkeypatch.setattr("guardednodes._ledger.gateway.DEADLINE", 2.0)
+def impatient():
+    with impatience():
+        yield
 
 
 @pytest.fixture

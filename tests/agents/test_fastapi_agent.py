@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import pytest
 from fastapi.testclient import TestClient
 from support import ROOT
 
@@ -14,6 +15,7 @@ from guardednodes import SQLiteLedger
 SCRIPT = ROOT / "examples/fastapi_agent.py"
 
 
+@pytest.mark.slow
 def test_it_runs_as_a_script(tmp_path):
     run = subprocess.run([sys.executable, SCRIPT], capture_output=True, text=True, check=True, cwd=tmp_path)
     sent = [line.strip() for line in run.stdout.split("sent:\n")[1].splitlines()]

@@ -79,6 +79,7 @@ def chat(far, ledger):
     return Chat(far, ledger, Mode("async"))
 
 
+@pytest.mark.slow
 def test_a_servers_refusal_can_be_tried_again_and_a_read_is_not_guarded(chat, tmp_path):
     chat.agent(tools_of_forge(tmp_path))
     told = chat.say(act("merge"), act("review"), act("merge"), ("status", {}))

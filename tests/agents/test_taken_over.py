@@ -75,6 +75,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("jobs", [[OTHER, FIRST], [OTHER, ["see", "pay"], FIRST]], ids=len)
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.slow_except("^sync")
 def test_two_runs_do_not_share_an_effect_that_a_stopped_run_left(shape, jobs, chat):
     team, config = Team(chat), {**thread(), "max_concurrency": 1}
     chat.graph = SHAPES[shape](team)

@@ -68,6 +68,7 @@ def assert_safe_inside_undos(report, *kinds):
         assert outcomes[f"{fault} @ travel.{kind}:undo {step} #1"] == "safe"
 
 
+@pytest.mark.slow
 def test_it_runs_as_a_script():
     run = subprocess.run([sys.executable, SCRIPT], capture_output=True, text=True, check=True)
     conversation, agency = run.stdout.split("at the agency:\n")

@@ -93,6 +93,7 @@ def a_doubt(node, far, error=None, *, lands=True):
 
 
 @pytest.mark.parametrize("lands", [True, False])
+@pytest.mark.slow_except("sqlite")
 def test_a_doubts_command(lands, opener, far):
     node = charge_node(far, opener(), in_flight_for=NOW)
     error = a_doubt(node, far, lands=lands)

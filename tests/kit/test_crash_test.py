@@ -88,7 +88,7 @@ def test_it_finds_the_hand_written_flags_double_charge_and_leaves_nothing(tmp_pa
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.slow_except("^async")
+@pytest.mark.slow
 def test_it_passes_the_guarded_version(mode):
     def build(folder, saver):
         return cycles(charge_node(far(folder), ledger(folder), mode, dedupes_for=DAY), saver)
@@ -102,7 +102,7 @@ def test_it_passes_the_guarded_version(mode):
 
 
 @pytest.mark.parametrize("on_doubt", ["raise", "interrupt"])
-@pytest.mark.slow_except("raise")
+@pytest.mark.slow
 def test_a_ledger_alone_stops_in_doubt_which_is_ok(on_doubt):
     def observe(folder):  # it raises until there is a charge
         return charges(folder)[0], len(charges(folder))
@@ -257,6 +257,7 @@ def test_a_wrong_argument_is_refused():
     assert "checkpointer" in crash_test(lambda folder, saver: guarded()(folder, None), ORDER, observe=charges).problem
 
 
+@pytest.mark.slow
 def test_two_workers_overlap_inside_a_node_that_looks_and_then_acts():
     def build(folder, saver):
         def charge(state):
@@ -356,6 +357,7 @@ def test_a_relative_path_that_is_read_is_explained():
     assert "have reset= copy in" in report.problem
 
 
+@pytest.mark.slow
 def test_answers_go_on_from_those_of_earlier_inputs():
     def ask(state):
         far(Path()).send(interrupt("which?"), state["order_id"], dedupe=True)
@@ -379,6 +381,7 @@ def test_second_faults_follow_their_seed_and_their_budget():
     assert (outcomes(missed), missed.ok) == ({"not tested"}, False)
 
 
+@pytest.mark.slow
 def test_each_failure_prints_a_line_that_runs_it_again():
     graph, order = chain(append), ORDER
     report = crash_test(
@@ -395,6 +398,7 @@ def test_each_failure_prints_a_line_that_runs_it_again():
 
 
 @pytest.mark.parametrize("where", ["folder", "prepared folder", "elsewhere"])
+@pytest.mark.slow
 def test_cases_run_at_once_only_where_the_world_is_in_the_folder(where, tmp_path, monkeypatch):
     folders, at_once, make = [], [], tempfile.mkdtemp
 

@@ -183,6 +183,7 @@ def kill_and_lost_reply(hand):
         (kill_and_lost_reply, "kill before @ charge #1, then lost reply @ charge #1", "bare", 2),
     ],
 )
+@pytest.mark.slow
 def test_the_kits_fault_leaves_what_the_hand_made_one_does(by_hand, case, kind, charges, tmp_path):
     by_hand(Hand(kind, tmp_path))
     assert len(far_in(tmp_path).effects) == charges

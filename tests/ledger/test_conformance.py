@@ -95,6 +95,7 @@ def test_any_text_is_stored_as_text(far, ledger):
     assert ledger.resolve(only(ledger).id, Applied(), reason=nasty).history[-1]["reason"] == nasty
 
 
+@pytest.mark.slow_except("sqlite")
 def test_eight_processes_race_over_200_keys_in_a_new_ledger(far, opener):
     ready = FORK.Barrier(8)
 
@@ -283,7 +284,6 @@ def test_create_false_makes_no_ledger(opener):
 
 
 @pytest.mark.usefixtures("as_other_processes")
-@pytest.mark.slow_except("^(?!mongodb)")
 def test_many_async_effects_share_a_few_threads_and_keep_their_leases(opener):
     lease = 8 if "mongodb:" in str(opener.where) else 2  # there, a busy machine can take seconds to renew 200
     ledger, done, most = opener(lease=timedelta(seconds=lease)), [], []

@@ -162,7 +162,7 @@ class Simulation:
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.usefixtures("as_other_processes")
-@pytest.mark.slow_except("both")
+@pytest.mark.slow
 def test_no_effect_is_repeated_or_falsely_reported(kind, tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "guardednodes")
     crashed_at, events = set(), set()

@@ -140,6 +140,7 @@ def shop(far, ledger):
     return Shop(far, ledger)
 
 
+@pytest.mark.slow_except("sqlite")
 def test_nothing_of_an_owner_is_left_and_a_late_redelivery_sends_nothing(shop, opener, far, ledger):
     for user in ("zelda", "quinn"):
         shop.orders(user)
@@ -253,6 +254,7 @@ def test_an_erased_effect_is_not_undone_and_one_that_never_happened_can_be_done(
     assert [(it.parts, it.owner, it.erased) for it in ledger.entries(key="A")] == [(("A",), "zelda", False)]
 
 
+@pytest.mark.slow_except("sqlite")
 def test_an_erasure_that_is_cut_short_at_any_write_is_finished_by_another(shop, opener, ledger, monkeypatch):
     for number in range(100):
         user, writes, real = f"<user {number}>", iter(range(number)), erasure.gently

@@ -14,6 +14,7 @@ from guardednodes import EffectPaused, guarded_node, open_ledger, recover
 
 
 @pytest.mark.parametrize("opener", STORES, indirect=True)
+@pytest.mark.slow_except("sqlite")
 def test_a_pause_stops_one_effect_while_the_other_goes_on_and_every_order_is_then_done_once(opener, far, tmp_path):
     ended, counts = FORK.Event(), FORK.Array("i", 3)
 

@@ -151,8 +151,8 @@ def app(environ, start_response):
 """
 
 
-@pytest.mark.slow_except("postgres")
 @pytest.mark.parametrize("opener", ["sqlite", "postgres", "pgbouncer", "redis"], indirect=True)  # PyMongo does not
+@pytest.mark.slow
 def test_it_works_in_a_gevent_worker_that_was_forked_before_it_was_patched(far, opener, tmp_path):
     (tmp_path / "shop_app.py").write_text(APP)
     address = f"127.0.0.1:{free_port()}"

@@ -47,6 +47,7 @@ def statuses(ledger):
 
 
 @pytest.mark.parametrize("is_kept", [True, False], ids=["task kept", "task dropped"])
+@pytest.mark.slow_except("postgres")
 def test_an_effect_on_a_loop_that_is_closed_becomes_a_doubt_and_is_renewed_no_more(is_kept, opener, monkeypatch):
     ledger, loop, complaints = opener(lease=timedelta(seconds=0.5)), asyncio.new_event_loop(), []
     monkeypatch.setattr(sys, "unraisablehook", complaints.append)
@@ -211,7 +212,7 @@ sending.wait()
     assert (worker.returncode, [entry.status for entry in opener().check()]) == (0, ["in_doubt"])
 
 
-@pytest.mark.slow_except("^sync")
+@pytest.mark.slow_except("^sync-sqlite")
 def test_a_sigterm_handler_can_close_the_ledger_in_the_middle_of_a_call(mode, far, opener, locked):
     code = """
 signal.signal(signal.SIGTERM, lambda *_: (ledger.close(), print("closed", flush=True), sys.exit(0)))
@@ -228,14 +229,14 @@ mode.call(shop.charge_node(far, ledger, mode), shop.ORDER)
     assert (worker.communicate(timeout=60), worker.returncode, far.effects) == (("", ""), 0, [])
 
 
-def interrupt_often(far, ledger, handler):
-    """A signal strikes 300 calls, each at a random moment. Afterwards the ledger must be as good as new."""
+def interrupt_often(far, ledger, handler, calls=300):
+    """A signal strikes that many calls, each at a random moment. Afterwards the ledger must be as good as new."""
     node, rng, number = charge_node(far, ledger, reconcile=far.reconcile, in_flight_for=NOW), random.Random(1), 0
     signal.signal(signal.SIGALRM, handler)
     kept = []
     sys.unraisablehook = lambda _: None  # some strike inside a finalizer
     node({"order_id": 0})
-    for _ in range(300):
+    for _ in range(calls):
         try:
             signal.setitimer(signal.ITIMER_REAL, rng.uniform(0.00001, 0.004))
             while signal.getitimer(signal.ITIMER_REAL)[0]:
@@ -253,7 +254,8 @@ def interrupt_often(far, ledger, handler):
 def test_signals_at_any_moment_lose_no_connection_and_repeat_nothing(handler, far, opener):
     ledger = opener()
     handle = signal.default_int_handler if handler == "raises" else lambda *_: ledger.close()
-    assert finish(start(interrupt_often, far, ledger, handle)) == 0
+    calls = 100 if "mongodb" in str(opener.where["path_or_url"]) else 300  # its client is slow to connect anew
+    assert finish(start(interrupt_often, far, ledger, handle, calls)) == 0
 
 
 @pytest.mark.slow

@@ -180,6 +180,7 @@ def test_calls_on_locked_rows_fail_within_ten_seconds_though_others_get_through(
     assert sorted(far.effects) == [order for order, (result, _) in enumerate(ended) if type(result) is dict] != []
 
 
+@pytest.mark.slow
 def test_writers_that_crowd_one_sqlite_file_all_get_through(tmp_path):
     def work(worker):
         node = guarded_node(lambda state: {}, name="n", key="n", request=(), ledger=SQLiteLedger(tmp_path / "l.db"))

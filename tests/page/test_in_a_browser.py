@@ -11,10 +11,9 @@ from support.browser import chromium, served
 
 from guardednodes import Applied, EffectPaused, NotApplied, open_ledger
 
+pytestmark = pytest.mark.slow
 on_sqlite = pytest.mark.parametrize("opener", ["sqlite"], indirect=True)
-on_each = pytest.mark.parametrize(
-    "opener", ["sqlite", *(pytest.param(it, marks=pytest.mark.slow) for it in STORES[1:])], indirect=True
-)
+on_each = pytest.mark.parametrize("opener", STORES, indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +169,6 @@ def test_an_empty_ledger_says_where_it_is(page, visit, opener):
     expect(page.get_by_role("main")).to_contain_text(str(opener.where["path_or_url"]))
 
 
-@pytest.mark.slow
 def test_a_ledger_that_is_out_of_reach_says_what_to_do_and_comes_back(page, own_postgres):
     with open_ledger(own_postgres.url) as ledger:
         ledger.pauses()

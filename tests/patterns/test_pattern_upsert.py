@@ -37,6 +37,7 @@ def test_no_fault_repeats_or_loses_a_row(pattern):
     assert_all_safe(crash(pattern))
 
 
+@pytest.mark.slow
 def test_a_write_that_only_claims_to_be_idempotent_is_found_out(pattern):
     pattern.UPSERT = "INSERT INTO prices VALUES (:sku, :cents, :version) ON CONFLICT DO UPDATE SET cents = cents + 1"
     assert {case.outcome for case in crash(pattern).failures} == {"repeated"}

@@ -238,7 +238,7 @@ def test_a_plan_with_no_ledger_at_all(mode, far, run):
     assert far.effects == ["upsert"] * 2
 
 
-@pytest.mark.slow_except("^sync")
+@pytest.mark.slow
 def test_200_steps_run_and_roll_back_with_no_recursion_limit_set(world, run):
     names = [f"s{n}" for n in range(200)]
     world.before["+s199"] = [Refused()]

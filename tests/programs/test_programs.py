@@ -27,6 +27,7 @@ def test_programs_from_fixed_seeds(make, first):
 
 
 @pytest.mark.parametrize("rule", RULES | CHECKS | CHATS)
+@pytest.mark.slow
 def test_a_program_differs_without_this_rule(rule, monkeypatch):
     *edit, seed = (RULES | CHECKS | CHATS)[rule]
     make = generate if rule in RULES else generate_mistake if rule in CHECKS else generate_chat
@@ -35,6 +36,7 @@ def test_a_program_differs_without_this_rule(rule, monkeypatch):
     assert difference_in(program, tries=10)
 
 
+@pytest.mark.slow
 def test_a_failure_shrinks_and_prints_as_a_test(monkeypatch):
     *edit, seed = RULES["a visit uses up its answers"]
     plant(monkeypatch, *edit)

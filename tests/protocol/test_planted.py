@@ -516,6 +516,7 @@ PLANTED = {
 
 
 @pytest.mark.parametrize("name", PLANTED)
+@pytest.mark.slow
 def test_a_planted_fault_is_caught(name, monkeypatch):
     function, edit, scenario, invariant = PLANTED[name]
     plant(monkeypatch, function, *edit)

@@ -4,7 +4,7 @@ from support import servers
 from guardednodes import open_ledger
 
 
-@pytest.fixture(params=["redis", "valkey", pytest.param("mongodb", marks=pytest.mark.slow)])
+@pytest.fixture(params=["redis", "valkey", "mongodb"])
 def server(request):
     """One that the test may harm."""
     with servers.mongodb() if request.param == "mongodb" else servers.redis(f"{request.param}-server") as found:

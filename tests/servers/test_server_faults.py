@@ -5,7 +5,7 @@ import uuid
 import pymongo
 import pytest
 from langgraph.checkpoint.mongodb import MongoDBSaver
-from support import new_ledger_on
+from support import impatience, new_ledger_on
 from support.modes import attempt, thread
 from support.processes import die, eventually, run_until_killed
 from support.proxy import Proxy
@@ -25,12 +25,11 @@ def test_an_intent_outlives_a_kill_of_the_server(server, at, far):
     assert far.effects == ["A"]
 
 
-@pytest.mark.usefixtures("impatient")
 def test_a_frozen_server_sends_nothing_and_an_intent_that_lands_late_leaves_no_doubt(server, at, far):
     node = charge_node(far, ledger := at(server.url))
     node({"order_id": "first"})
     server.freeze()
-    with pytest.raises(LedgerError):
+    with impatience(), pytest.raises(LedgerError):
         node(ORDER)
     assert far.effects == ["first"]
     server.thaw()

@@ -5,7 +5,7 @@ import uuid
 
 import pymongo
 import pytest
-from support import ROOT, servers
+from support import ROOT, impatience, servers
 from support.processes import eventually
 from support.shop import ORDER, charge_node
 
@@ -119,14 +119,14 @@ def test_a_redis_that_has_forgotten_is_noticed(how, server, at, far):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("impatient")
 def test_a_standalone_mongodb_and_then_a_set_that_has_not_been_initiated(at, far):
     with servers.mongodb(is_a_set=False) as (server,):
         said = refusal(far, ledger := at(server.url, assume_durable=True))
         server.crash()
         server.options = re.search(r"Restart mongod with (.*?),", said)[1].split()
         server.start()
-        assert "rs.initiate()" in said and "initiate" in refusal(far, ledger)
+        with impatience():
+            assert "rs.initiate()" in said and "initiate" in refusal(far, ledger)
         servers.initiate([server])
         assert_works(far, ledger)
 
@@ -248,10 +248,9 @@ def test_a_missing_index_is_made_again(collection, mongodb_url, at):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("impatient")
 def test_a_mongodb_secondary_is_not_read(at):
     with servers.mongodb(2) as members:
         at(members[0].url).pauses()
         (secondary,) = (it for it in members if not it.is_primary())
-        with pytest.raises(LedgerError, match="not the primary"):
+        with impatience(), pytest.raises(LedgerError, match="not the primary"):
             at(f"mongodb://{secondary.address}/shop?directConnection=true").pauses()

@@ -3,6 +3,7 @@
 import os
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -13,6 +14,11 @@ STORES = ["sqlite", "postgres", "mongodb", "redis"]
 def missing(reason):
     """Skip for want of a service, except in CI, where that is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def impatience():
+    """Within it, a call gives up after two seconds, not eight. That is too little to make a ledger in a busy MongoDB."""
+    return mock.patch("guardednodes._ledger.gateway.DEADLINE", 2.0)
 
 
 def new_ledger_on(database, request, folder):

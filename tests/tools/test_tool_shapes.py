@@ -236,6 +236,7 @@ def test_arguments_that_an_mcp_server_would_refuse_leave_no_entry(ledger, tmp_pa
     assert (books.read_text().split(), only(ledger).attempts) == (["Ritz:2"], 1)
 
 
+@pytest.mark.slow
 def test_the_refund_agent_example():
     run = subprocess.run(
         [sys.executable, ROOT / "examples/refund_agent.py"], capture_output=True, text=True, check=True

@@ -46,6 +46,7 @@ def test_twin_calls_race_while_the_last_turns_doubt_is_settled_as_not_applied(fa
 
 
 @pytest.mark.parametrize("history", ["kept", "trimmed"])
+@pytest.mark.slow
 def test_postgres_crashes_just_after_the_model_is_told_and_the_next_turn_pays_again(history, far, own_postgres):
     with psycopg.connect(own_postgres.url, autocommit=True) as admin:  # so that what is not synced is surely lost
         admin.execute("ALTER SYSTEM SET wal_writer_delay = '10s'")

@@ -377,6 +377,7 @@ def test_an_agents_parallel_calls_are_each_made_once_and_rolled_back(bank, far, 
     assert "already been done" in mode.invoke(pay, call("c", "pay", trip="B"), thread()).text
 
 
+@pytest.mark.slow
 def test_no_fault_of_a_crash_test_leaves_even_a_doubt():
     def build(folder, checkpointer):
         @guarded_node(

@@ -28,6 +28,7 @@ def test_mypy(check):
     assert {int(line.split(":")[1]) for line in found.splitlines() if ": error:" in line} == WRONG, found
 
 
+@pytest.mark.slow
 def test_pyright(check):
     if not (shutil.which("node") and (pyright := HERE / "node_modules/.bin/pyright").exists()):
         missing("pyright is not installed. Run npm install --prefix tests/types.")

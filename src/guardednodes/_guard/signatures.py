@@ -115,6 +115,9 @@ class ToolDefaults(ToolOptions, total=False):
     key: Annotated[Key, _KEY]
 
 
+TOOL_ARGUMENTS = (*Identity.__annotations__, *ToolOptions.__annotations__)
+
+
 class _Text(str):
     """What a signature shows with no quotes."""
 

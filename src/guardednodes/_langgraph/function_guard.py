@@ -127,7 +127,7 @@ def guarded_function(function: Any = ..., **guard: Any) -> Any:
         return type(function)(guarded_function(function.__func__, **guard))
     described = describe_any(function)
     with naming(described.name):
-        made = FunctionGuard(described, given(guard, ["name", "key", "ledger", *FunctionOptions.__annotations__]))
+        made = FunctionGuard(described, given(guard, [*Identity.__annotations__, *FunctionOptions.__annotations__]))
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return context.run(made.run(args, kwargs), made.backend)

@@ -98,6 +98,13 @@ def pure_node(compute: Any = ...) -> Any:
     """Make a node that may run any number of times. It is also a decorator.
 
     A guarded effect that is reached from inside it raises `ImpureNode`.
+
+    Example:
+        from guardednodes import pure_node
+
+        @pure_node
+        def price(state):
+            return {"cents": 250 * state["items"]}
     """
     if compute is ...:
         return pure_node

@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool
 
 from ..._guard.guard import made_from, naming
 from ..._guard.options import Results, check_level, given, make_policy
-from ..._guard.signatures import ToolOptions
+from ..._guard.signatures import TOOL_ARGUMENTS
 from ..._ledger.ledger import Ledger
 from ..._model.errors import GuardConfigError
 from ..._model.keys import PER_CALL, name_problem
@@ -21,7 +21,6 @@ from .tool import with_guard
 
 Unguarded: TypeAlias = Collection[str] | Callable[[BaseTool], bool]
 
-_ARGUMENTS = ("name", "key", "ledger", *ToolOptions.__annotations__)
 ONE_LINE: dict[str, Any] = {"key": PER_CALL, "on_doubt": "reply"}  # where its defaults differ from a tool's own
 _GUARDS_KEPT = 1024  # tools may be made afresh for each request
 
@@ -84,7 +83,7 @@ class Coverage:
     def _arguments_for(self, tool: str) -> dict[str, Any]:
         options = {"name": f"{self._prefix}.{tool}", **self._defaults, **self.own_arguments.get(tool, {})}
         can_doubt = not options.get("transaction") or not getattr(options.get("recovery"), "transaction", True)
-        return given({"on_doubt": ONE_LINE["on_doubt"], **options} if can_doubt else options, _ARGUMENTS)
+        return given({"on_doubt": ONE_LINE["on_doubt"], **options} if can_doubt else options, TOOL_ARGUMENTS)
 
     def guard_of(self, tool: BaseTool) -> ToolGuard | None:
         """The one that it is given here, if it needs one."""

@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool, Tool
 
 from ..._guard.guard import naming
 from ..._guard.options import given
-from ..._guard.signatures import Identity, Key, ToolOptions, spelled_out
+from ..._guard.signatures import TOOL_ARGUMENTS, Identity, Key, ToolOptions, spelled_out
 from ..._ledger.ledger import Ledger
 from ..._model.errors import GuardConfigError
 from .. import context
@@ -179,7 +179,7 @@ def guarded_tool(tool: Any = ..., **guard: Any) -> Any:
         return lambda function: guarded_tool(function, **guard)
     inner = Inner(tool)
     with naming(inner.tool.name):
-        return with_guard(ToolGuard(inner, given(guard, ["name", "key", "ledger", *ToolOptions.__annotations__])))
+        return with_guard(ToolGuard(inner, given(guard, TOOL_ARGUMENTS)))
 
 
 def with_guard(guard: Answerer) -> BaseTool:

@@ -45,6 +45,18 @@ def undo_tool(
 
     The model supplies the arguments that their keys name. `check(arguments)` must return True first. With `confirm`, a
     person must approve too.
+
+    Example:
+        from guardednodes import Reversible, guarded_tool, open_ledger, undo_tool
+
+        release = Reversible(lambda entry: print("Released", entry.parts))
+
+        @guarded_tool(name="trip.hotel", key="trip", ledger=open_ledger("hotels.db"), recovery=release)
+        def book_hotel(trip: str) -> str:
+            "Book the trip's hotel."
+            return "Room 12."
+
+        tools = [book_hotel, undo_tool(book_hotel, name="cancel_trip")]
     """
     guards = _reversible(tools)
     if description is None:
