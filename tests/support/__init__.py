@@ -17,7 +17,7 @@ def missing(reason):
 
 
 def impatience():
-    """Within it, a call gives up after two seconds, not eight. That is too little to make a ledger in a busy MongoDB."""
+    """Within it, a call gives up after two seconds, not eight. A busy MongoDB needs more to make a ledger."""
     return mock.patch("guardednodes._ledger.gateway.DEADLINE", 2.0)
 
 
