@@ -1,7 +1,9 @@
 """A key that another process would make differently is caught, though `crash_test`'s workers are forks."""
 
 import hashlib
+import importlib
 import os
+import sys
 import time
 import uuid
 from dataclasses import dataclass
@@ -187,3 +189,26 @@ def test_a_hash_that_is_sent_to_the_far_end_differs_in_each_worker(own_id, outco
 
     [case] = crash_test(chain(upsert), ORDER, observe=charges, only="kill after @ upsert #1").cases
     assert case.outcome == outcome
+
+
+@pytest.mark.parametrize("importer", ["reset", "build"])
+def test_so_does_one_in_a_module_that_is_imported_for_each_run(importer, tmp_path, monkeypatch):
+    (tmp_path / f"{importer}_ids.py").write_text("def id_of(order):\n    return hash(order)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def reset(folder):
+        if importer == "reset":
+            sys.modules.pop("reset_ids", None)
+            importlib.import_module("reset_ids")
+
+    def build(folder, saver):
+        ids = importlib.import_module(f"{importer}_ids")
+
+        @guarded_node(recovery=Idempotent())
+        def upsert(state):
+            FarEnd(folder / "far.jsonl").send("A", ids.id_of(state["order_id"]), dedupe=True)
+
+        return chain(upsert, checkpointer=saver)
+
+    [case] = crash_test(build, ORDER, observe=charges, reset=reset, only="kill after @ upsert #1").cases
+    assert case.outcome == "repeated"

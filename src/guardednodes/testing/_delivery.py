@@ -22,7 +22,7 @@ from ._faults import Actor, Strike
 from ._injector import Injector, needs_a_loop, report_returns
 from ._lint import unstable_keys
 from ._lockstep import Lockstep
-from ._salt import salt_in
+from ._salt import salt_in, users_modules
 from ._sandbox import Hurry
 from ._sends import LateSend
 from ._site import Site
@@ -123,7 +123,10 @@ class Delivery:
                 saver = stack.enter_context(SqliteSaver.from_conn_string(path))
                 saver.conn.execute(_UNSYNCED)
                 stack.callback(self._late_send.land)
+            imported = len(sys.modules)
             self.graph = self.job.build(self.site.folder, saver)
+            if self.job.salted:
+                salt_in(users_modules(after=imported))
             if getattr(self.graph, "checkpointer", None) is None:
                 raise TypeError("build must return a graph that is compiled with the checkpointer it was given")
             if self.job.script is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from ._faults import Actor
@@ -28,7 +27,7 @@ class Job:
     runs_in_folder: bool
 
     is_async: bool = False
-    salted: Sequence[ModuleType] = ()  # in these, each worker has its own hash() and id()
+    salted: Sequence[str] = ()  # in these modules, each worker has its own hash() and id()
     script: dict[str, list[Any]] | None = None  # node: the answers that it got in the clean run
     idle: frozenset[Actor] = frozenset()  # those that ran in it, and changed nothing
     keyless: frozenset[str] = frozenset()  # the effects that did not read their key in it

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import numbers
 import os
 import site
@@ -19,19 +20,22 @@ _LIBRARIES = (
 )
 
 
-def users_modules() -> Iterator[ModuleType]:
-    """For the parent to find. A fork that looked at every module would copy a page of memory for each."""
-    for name, module in list(sys.modules.items()):
+def users_modules(after: int = 0) -> Iterator[str]:
+    """The names of those that were imported after that many others.
+
+    A fork that looked at every module would copy a page of memory for each, so it looks only at its own.
+    """
+    for name, module in list(itertools.islice(reversed(sys.modules.items()), max(len(sys.modules) - after, 0))):
         if type(module) is ModuleType:
             file = vars(module).get("__file__")
             if name == "__main__" or (file and not file.startswith(_LIBRARIES)):
-                yield module
+                yield name
 
 
-def salt_in(modules: Iterable[ModuleType]) -> None:
+def salt_in(modules: Iterable[str]) -> None:
     """Shadow the two built-ins there. It can't be undone, so it is for a worker."""
     salt = int.from_bytes(os.urandom(5))
-    for module in modules:
+    for module in filter(None, map(sys.modules.get, modules)):
         vars(module).setdefault("hash", functools.partial(_salted, hash, salt))
         vars(module).setdefault("id", functools.partial(_salted, id, salt))
 
