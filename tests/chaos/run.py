@@ -32,7 +32,7 @@ class Result(NamedTuple):
     doubts: int  # entries whose holder was lost
     excused: list  # jobs that a holder frozen past its lease put wrong, and that `check` lists
     reopened: list  # jobs whose commit or rollback lost its last, unsynced write to a crash, and that `check` lists
-    # Jobs with a thread that went on unknown to the ledger, and that `check` lists until `recover` has run.
+    # Jobs with a thread that went on unknown to the ledger, and that `check` still lists.
     # The ledger was out of reach just then, or the thread's resume never came back to the undo that it had died in.
     passed: list
     problems: list
@@ -134,7 +134,7 @@ def _audit(struck, jobs, fleet, books, ledger, faults, crashes):
             continue
         if entry.decision and any(abs(ended.get(id, 0) - crash) < 1 for crash in crashes):
             reopened.add(id)
-        elif _waits_only_for_recover(entry, fleet, ledger):
+        elif _lists_only_threads_that_left(entry, fleet, ledger):
             passed.add(id)
         else:
             left = f"{entry.status}, {entry.decision}, with threads {entry.stopped_threads}"
@@ -143,9 +143,9 @@ def _audit(struck, jobs, fleet, books, ledger, faults, crashes):
     return Result(struck, len(jobs), landings, doubts, excused, sorted(reopened), sorted(passed), problems)
 
 
-def _waits_only_for_recover(entry, fleet, ledger):
+def _lists_only_threads_that_left(entry, fleet, ledger):
     is_settled = entry.status not in UNSETTLED and entry.decision not in UNFINISHED
-    return is_settled and all(fleet.has_ended(thread, ledger) for thread in entry.stopped_threads)
+    return is_settled and all(fleet.has_left(thread, ledger) for thread in entry.stopped_threads)
 
 
 def _is_right(rows, *, stands):

@@ -70,13 +70,13 @@ class Fleet:
             process.kill()
             process.join()
 
-    def has_ended(self, name, ledger):
+    def has_left(self, name, ledger):
         """Whether `recover` finds that this listed thread has left the step that it stopped in."""
         pair, number, slot = map(int, re.findall(r"\d+", name)[:3])
         with PostgresSaver.from_conn_string(self._checkpoints_url) as saver:
             graph = Graphs(ledger, self._books, _is_async(slot // SLOTS)).compile(Job(pair, number), saver)
             (row,) = (row for row in recover(graph, dry_run=True) if row.thread_id == name)
-        return row.outcome == "gone_on" or "no longer pending" in row.why  # its input was submitted again
+        return row.outcome == "gone_on" or "no longer pending" in row.why  # its run ended in an error
 
     def _ledger(self):
         logging.disable()
