@@ -14,12 +14,13 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.messages import HumanMessage
 from langgraph.cache.memory import InMemoryCache
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 from langgraph.types import CachePolicy, Command, Overwrite, Send, interrupt
 from support.agents import agent, asks, call, refund_tool, replies, say
 from support.modes import attempt, thread
-from support.processes import eventually
+from support.processes import die, eventually, run_until_killed
 from support.shop import DAY, NOW, ORDER, RETRY, Order, chain, charge_node, only
 
 import guardednodes
@@ -100,6 +101,23 @@ def test_a_doubts_command(lands, opener, far):
     env = {"GUARDEDNODES_LEDGER": str(opener.where["path_or_url"])} if "GUARDEDNODES_LEDGER" in str(error) else {}
     in_a_shell(error, *([" --applied", """'{"receipt": "rcpt-1"}'"""] if lands else [" --not-applied"]), **env)
     assert (node(ORDER)["receipt"], far.effects) == ("rcpt-1", ["A"])
+
+
+@pytest.mark.parametrize(
+    "guard", [{}, {"on_doubt": "interrupt"}, {"dedupes_for": timedelta(microseconds=1), "own_key": True}]
+)
+def test_a_search_by_the_key_is_never_taken_for_proof_since_a_killed_effect_may_not_have_sent_it(guard, far, tmp_path):
+    def graph():
+        def charge(state):
+            far.send(state["order_id"])
+
+        identity = {"name": "shop.charge", "key": "order_id", "request": (), "ledger": SQLiteLedger(tmp_path / "l.db")}
+        return chain(guarded_node(charge, in_flight_for=NOW, **identity, **guard), checkpointer=InMemorySaver())
+
+    far.after.append(die)
+    run_until_killed(lambda: graph().invoke(ORDER, thread()))
+    told = str(attempt(graph().invoke, ORDER, thread()))
+    assert re.search(r"Search by what it sends\. .*key \S+ only if", told) and far.effects == ["A"], told
 
 
 def test_with_a_path_that_needs_quoting(tmp_path, far):

@@ -48,6 +48,9 @@ def test_a_doubt_is_found_shown_and_resolved_and_its_thread_resumes(happened, on
     assert (shown["history"][-1]["reason"], "@" in shown["history"][-1]["by"]) == ("looked", True)
     assert (graph.invoke(None, thread())["receipt"], far.effects) == ("rcpt-1", ["A"])
     cli("check")
+    if happened:
+        said = cli("resolve", A, "--applied", '{"receipt": "rcpt-9"}', "--reason", "a typo")
+        assert "keeps the old result" in said and "Resume" not in said
 
 
 def test_list_redo_and_prune(cli, far, ledger):

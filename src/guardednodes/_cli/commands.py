@@ -50,7 +50,10 @@ def resolve(args: Namespace) -> int:
     threads = entry.stopped_threads or [thread for thread in [entry.thread_id] if thread and thread not in dismissed]
     job = f"thread {', '.join(threads)}" if threads else "its job"
     then = f" Resume {job} to go on." if threads or not dismissed else ""
-    how = "amended" if "amends" in entry.history[-1] else f"settled as {entry.status}"
+    how = f"settled as {entry.status}"
+    if "amends" in entry.history[-1]:
+        how = "amended. A thread that has got past it keeps the old result, which update_state can correct"
+        then = then if entry.stopped_threads else ""
     return _changed(args, entry, f"is {how}.{_on_no_result(entry, args.verdict)}{then}")
 
 

@@ -50,6 +50,12 @@ def alert_of(record: Record) -> str | None:
     return f"{dispute} {_ALERTS.get(record.alert, '')}".strip() or None
 
 
+def how_to_search(record: Record) -> str:
+    """For a person. The guard can't see whether a key was sent, and one that is missed would pass for "not applied"."""
+    by_key = f" The far end has key {record.key} only if the effect sends current_key()."
+    return f"Search by what it sends.{'' if record.sends == 'keyless' else by_key}"
+
+
 def seen_token(records: Mapping[str, Record], id: str, gone: Mapping[str, Absence | None]) -> str:
     """A digest of all that a person's verdict on the entry rests on. `records` has the follow-up that it awaits, too.
 

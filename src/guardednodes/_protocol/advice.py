@@ -8,7 +8,7 @@ from .._model.errors import EffectInDoubt
 from .._model.machines import SENDS
 from .._model.predicates import needs_a_person
 from .._model.record import Record
-from .._model.views import alert_of
+from .._model.views import alert_of, how_to_search
 from .policy import Visit
 
 _PROVES_NOTHING = re.compile(r"Timeout|Connect|Cancel|Interrupt|NoVerdict")
@@ -16,11 +16,11 @@ _PROVES_NOTHING = re.compile(r"Timeout|Connect|Cancel|Interrupt|NoVerdict")
 
 def in_doubt(visit: Visit, record: Record) -> EffectInDoubt:
     entry = visit.entry(record)
-    sought = "it" if SENDS.read(record) == "keyless" else f"key {record.key}"
     text = f"{visit.told_as} is in doubt: it may or may not have happened ({record.error}). Do not retry it."
     command = f"guardednodes resolve {record.id} --seen {entry.seen} {visit.policy.ledger()}"
     how = (
-        f"Someone must look for {sought} at the far end, say what they found, and then run the job again:\n"
+        f"Someone must look for it at the far end. {how_to_search(record)} "
+        "Then say what you found, and run the job again:\n"
         f'  {command} --reason "found at the far end" --applied\n'
         f'  {command} --reason "not at the far end" --not-applied\n'
         "If the effect returns something, add that to the first command as JSON, or later nodes will not have it: "
@@ -72,8 +72,8 @@ def _about_the_far_end(visit: Visit, record: Record) -> str:
         return "A commit or a rollback never re-sends, but it would ask the guard's reconcile=."
     if policy.dedupes_for and SENDS.read(record) != "keyed":
         return (
-            "It was not sent again, since its send was made before the ledger was migrated, or without dedupes_for=, "
-            "or ended without reading current_key(). For the future, the effect must send that key, or have "
+            "It was not sent again, since its send ended without reading current_key(), or was made "
+            "without dedupes_for=, or before a migration. For the future, the effect must send that key, or have "
             "own_key=True if the far end deduplicates on an id of your own."
         )
     if policy.dedupes_for and record.fingerprint is None and visit.fingerprint is not None:

@@ -11,7 +11,7 @@ from .._model.machines import Event
 from .._model.predicates import is_mirrored, is_taken_back
 from .._model.record import Record
 from .._model.text import summary
-from .._model.views import alert_of
+from .._model.views import alert_of, how_to_search
 from .ops import Read, Seen, Steps, Write, report
 from .policy import Outcome
 from .reports import Attempt, Ending, Moment, change_for
@@ -60,7 +60,7 @@ def record_success(attempt: Attempt, result: Any) -> Steps[Outcome]:
     if ended and (is_taken_back(ended) or (ended.key != held.key and ended.undone_in >= held.attempts)):
         raise EffectUndone(
             f"{visit.label} finished late, after it had been rolled back. "
-            f"Look for key {held.key} at the far end, in case it landed after its undo.",
+            f"Look for it at the far end, in case it landed after its undo. {how_to_search(held)}",
             by_mirror=is_mirrored(ended),
         )
     if problem:

@@ -14,7 +14,7 @@ from .._model.fingerprint import fingerprint, plain
 from .._model.predicates import OF_TOOLS
 from .._model.record import Record
 from .._model.verdicts import Applied, NotApplied
-from .._model.views import alert_of
+from .._model.views import alert_of, how_to_search
 from .ops import Ask
 from .policy import Visit
 
@@ -74,7 +74,7 @@ def about_doubt(visit: Visit, record: Record) -> Ask:
         return Applied(update)
 
     request = visit.codec.decode((visit.parent or record).request, record)
-    text = f"Did {visit.label} happen? Look for key {record.key} at the far end. {alert_of(record) or ''}".strip()
+    text = f"Did {visit.label} happen at the far end? {how_to_search(record)} {alert_of(record) or ''}".strip()
     tied_to = [record.key, record.last_sent, record.fingerprint]
     if record.disputed:  # an answer from before the late report did not allow for it
         tied_to += [record.disputed, record.ended_at]

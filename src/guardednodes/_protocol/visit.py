@@ -142,9 +142,10 @@ def _require_older_ledger(visit: Visit, step: Resumed, seen: Seen) -> Steps[None
         where = "" if visit.is_for_model else f" ({visit.policy.ledger()})"
         raise LedgerError(
             f"{visit.label} has no entry, but its step is being resumed after an error or a kill, and this ledger"
-            f"{where} is younger than that step. It may have been done on another ledger, so nothing was done. Check "
-            "the ledger's location: a relative path depends on the working folder. If the old ledger is gone, look at "
-            "the far end, and only if it did not happen, submit the job's input again in place of the resume."
+            f"{where} is younger than that step. It may have been done on another ledger, or before it had a "
+            "guard, so nothing was done. Check the ledger's location: a relative path depends on the working folder. "
+            "If there is no older ledger, look at the far end, and only if it did not happen, submit the job's input "
+            "again in place of the resume."
         )
 
 

@@ -81,7 +81,10 @@ def learn(job: Job, *, may_be_in_folder: bool) -> Baseline:
     shows_earlier = job.earlier and any(moment != wanted for moment in story.moments)
     if story.start == wanted and not (story.undid or job.raises or shows_earlier):
         problem = f"observe gives {brief(first.world)} both before and after a clean run, so it could not see a repeat."
-        guess = " The graph runs in other processes: keep the world in the folder or a server, not in memory."
+        guess = (
+            " Check that this input and these answers lead to the effect. If they do, keep the world in the folder or "
+            "a server, not in memory, since the graph runs in other processes."
+        )
         raise NothingToCompare(with_its_cause(job, problem, story) if story.first_error else problem + guess)
     makers = story
     if story.is_ambiguous:  # tasks that wait for each other can't run in turn, and then the first story must do

@@ -111,7 +111,8 @@ def _of_a_doubt(entry: Entry) -> Story:
         f"It was started, and {how}. It may or may not have happened. {entry.alert or ''}".strip(),
         "Its job waits until you answer. " * bool(entry.stopped_threads)
         + "After a wrong answer, it would be done twice, or never.",
-        f"{first} in the system that it calls, for the key below, or for its request just after it was first sent. "
+        f"{first} in the system that it calls, for its request, just after it was first sent. "
+        "That system may never have been given the key below, so not finding the key proves nothing. "
         "Then say what you found. If you can't tell, leave it.",
     )
 
