@@ -77,10 +77,10 @@ def as_typed(error, pattern, /, **names):
     return eval(re.search(pattern, str(error))[0], {**vars(guardednodes), "Overwrite": Overwrite, **names})
 
 
-def in_a_shell(error, ending, more="", **env):
-    (command,) = [line for line in str(error).splitlines() if line.endswith(ending)]
+def in_a_shell(error, ending, json="JSON", **env):
+    (command,) = [line.replace("JSON", json) for line in str(error).splitlines() if line.endswith(ending)]
     env = {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"], **env}
-    done = subprocess.run(f"{command} {more}", shell=True, env=env, cwd="/", capture_output=True, text=True)
+    done = subprocess.run(command, shell=True, env=env, cwd="/", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -99,7 +99,9 @@ def test_a_doubts_command(lands, opener, far):
     node = charge_node(far, opener(), in_flight_for=NOW)
     error = a_doubt(node, far, lands=lands)
     env = {"GUARDEDNODES_LEDGER": str(opener.where["path_or_url"])} if "GUARDEDNODES_LEDGER" in str(error) else {}
-    in_a_shell(error, *([" --applied", """'{"receipt": "rcpt-1"}'"""] if lands else [" --not-applied"]), **env)
+    with pytest.raises(AssertionError, match="not JSON"):  # pasted as it is, it would record an empty result
+        in_a_shell(error, " --applied JSON", **env)
+    in_a_shell(error, *([" --applied JSON", """'{"receipt": "rcpt-1"}'"""] if lands else [" --not-applied"]), **env)
     assert (node(ORDER)["receipt"], far.effects) == ("rcpt-1", ["A"])
 
 
@@ -122,7 +124,7 @@ def test_a_search_by_the_key_is_never_taken_for_proof_since_a_killed_effect_may_
 
 def test_with_a_path_that_needs_quoting(tmp_path, far):
     node = charge_node(far, SQLiteLedger(tmp_path / "Ann's $HOME shop" / "effects.db"))
-    in_a_shell(a_doubt(node, far), " --applied")
+    in_a_shell(a_doubt(node, far), " --applied JSON", "'{}'")
     assert (node(ORDER), far.effects) == ({"charged": True}, ["A"])
 
 

@@ -21,10 +21,9 @@ def in_doubt(visit: Visit, record: Record) -> EffectInDoubt:
     how = (
         f"Someone must look for it at the far end. {how_to_search(record)} "
         "Then say what you found, and run the job again:\n"
-        f'  {command} --reason "found at the far end" --applied\n'
+        f'  {command} --reason "found at the far end" --applied JSON\n'
         f'  {command} --reason "not at the far end" --not-applied\n'
-        "If the effect returns something, add that to the first command as JSON, or later nodes will not have it: "
-        """--applied '{"receipt": "r-1"}'. """
+        """For JSON, put what the effect would have returned, such as '{"receipt": "r-1"}', or '{}' for nothing. """
         "In Python: ledger.resolve(error.entry, Applied(update)), or the same with NotApplied().\n"
         f"{_next_time(visit, record)}"
     )
