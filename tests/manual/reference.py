@@ -75,7 +75,8 @@ def paragraphs(text):
     yield prose.strip()
     for title, body in zip(sections[::2], map(textwrap.dedent, sections[1::2]), strict=True):
         if title == "Example":
-            yield "```python\n" + re.sub(r"\n\n(?=@|def |pure|tools =)", "\n\n\n", body.strip()) + "\n```"
+            around_a_function = r"(?m)\n\n(?=@|def )|^ .*\n\n(?=\S)"  # where ruff wants a second blank line
+            yield "```python\n" + re.sub(around_a_function, r"\g<0>\n", body.strip()) + "\n```"
         else:
             items = [" ".join(item.split()).split(": ", 1) for item in re.split(r"\n(?=\S)", body.strip())]
             yield "\n".join(f"- `{names.replace(', ', '`, `')}`: {says}" for names, says in items)

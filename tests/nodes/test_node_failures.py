@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 from support.modes import history, thread
 from support.processes import die, eventually, run_until_killed
 from support.shop import DAY, NOW, ORDER, RETRY, Order, chain, charge_node, only
+from support.tables import run_sql
 
 from guardednodes import (
     EffectInDoubt,
@@ -283,8 +283,7 @@ def test_the_flag_is_set_but_the_ledger_is_new(mode, far, ledger, tmp_path, chec
 
 def test_the_ledger_fails_after_the_effect(mode, far, tmp_path, caplog):
     def alter(old, new):
-        with contextlib.closing(sqlite3.connect(tmp_path / "l.db")) as db:
-            db.execute(f"ALTER TABLE {old} RENAME TO {new}")
+        run_sql({"path_or_url": tmp_path / "l.db"}, f"ALTER TABLE {old} RENAME TO {new}")
 
     far.after.append(lambda: alter("guardednodes_entries_v2", "away"))
     graph = chain(charge_node(far, SQLiteLedger(tmp_path / "l.db"), mode))

@@ -1,7 +1,5 @@
 """`check` lists a thread from when the guard stops it until it has gone on or been dismissed."""
 
-import contextlib
-import sqlite3
 import threading
 from datetime import timedelta
 
@@ -12,6 +10,7 @@ from support.modes import attempt, thread
 from support.processes import eventually
 from support.shop import DAY, NOW, RETRY, chain, only
 from support.stopped import Orders, outcomes, stopped
+from support.tables import run_sql
 
 from guardednodes import Applied, EffectInDoubt, EffectRunning, LedgerError, SQLiteLedger, answer
 
@@ -76,8 +75,7 @@ def test_a_doubt_that_a_retry_settles_leaves_nothing_listed(orders, ledger, far,
 
 def test_a_thread_that_goes_on_while_the_ledger_is_away_is_listed_until_recover_sees_that(mode, far, tmp_path):
     def rename(old, new):
-        with contextlib.closing(sqlite3.connect(tmp_path / "l.db")) as db:
-            db.execute(f"ALTER TABLE {old} RENAME TO {new}")
+        run_sql({"path_or_url": tmp_path / "l.db"}, f"ALTER TABLE {old} RENAME TO {new}")
 
     with SQLiteLedger(tmp_path / "l.db") as ledger:
         orders = Orders(far, ledger, mode, InMemorySaver())

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from .changes import HOLDER_GONE
 from .entry import Entry, EntryStatus
 from .history import events
+from .machines import SENDS
 from .predicates import needs_a_person
 from .record import Absence, Record, awaited_follow_up
 from .secrets import as_read
@@ -53,7 +54,7 @@ def alert_of(record: Record) -> str | None:
 def how_to_search(record: Record) -> str:
     """For a person. The guard can't see whether a key was sent, and one that is missed would pass for "not applied"."""
     by_key = f" The far end has key {record.key} only if the effect sends current_key()."
-    return f"Search by what it sends.{'' if record.sends == 'keyless' else by_key}"
+    return f"Search by what it sends.{'' if SENDS.read(record) == 'keyless' else by_key}"
 
 
 def seen_token(records: Mapping[str, Record], id: str, gone: Mapping[str, Absence | None]) -> str:
